@@ -1,0 +1,33 @@
+import type { Duration } from "../util/duration.ts";
+
+/** A condition as a controller gives it. kubelatch keeps the transition time. */
+export interface ConditionInput {
+  type: string;
+  status: boolean | "True" | "False" | "Unknown";
+  /** A CamelCase word for programs. */
+  reason: string;
+  message?: string;
+  /** Fields that an external API adds to its conditions are passed on. */
+  [field: string]: unknown;
+}
+
+/** What a pass has to say. */
+export type Result<Status = unknown> = {
+  /** All that this controller owns: a field left out is dropped. No `status` at all keeps the earlier one. */
+  status?: Status;
+  /** The controller's other conditions, under the same rule as `status`. */
+  conditions?: readonly ConditionInput[];
+  /** All is well, but not finished. */
+  pending?: { reason: string; message: string };
+} & (
+  | {
+      /** Look again within this time. */
+      requeueAfter?: Duration;
+      requeueAt?: undefined;
+    }
+  | {
+      /** Look again at this time, and no sooner unless something changes. */
+      requeueAt?: Date;
+      requeueAfter?: undefined;
+    }
+);

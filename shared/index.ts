@@ -1,0 +1,10 @@
+export { type App, defineApp } from "./define/app.ts";
+export type { Context, Logger } from "./define/context.ts";
+export { type Controller, defineController } from "./define/controller.ts";
+export { TerminalError } from "./define/errors.ts";
+export { defineResource, type InputOf, type ObjectOf, type Resource, type StatusOf } from "./define/resource.ts";
+export type { ConditionInput, Result } from "./define/result.ts";
+export { type ApiError, isApiError } from "./kube/errors.ts";
+export { kinds } from "./kube/kinds.ts";
+export type { Condition, KubeObject, ObjectMeta } from "./kube/types.ts";
+export type { Duration } from "./util/duration.ts";

@@ -1,0 +1,146 @@
+import { isApiError } from "./errors.ts";
+import { isDnsLabel, isObjectName } from "./names.ts";
+import type { ApiRequest, Transport } from "./transport.ts";
+import { apiVersionOf, type Kind, type KubeObject } from "./types.ts";
+
+/** One object. `namespace` is ignored for a cluster-scoped kind. */
+export interface Address {
+  namespace?: string | undefined;
+  name: string;
+  subresource?: string | undefined;
+}
+
+export interface ListOptions {
+  /** Every namespace unless given. */
+  namespace?: string | undefined;
+  selector?: string | undefined;
+  metadataOnly?: boolean;
+  signal?: AbortSignal;
+}
+
+export interface Page<T> {
+  items: T[];
+  resourceVersion: string;
+}
+
+const PAGE_SIZE = 500;
+
+export const metadataOnly = (as: "PartialObjectMetadata" | "PartialObjectMetadataList"): string =>
+  `application/json;as=${as};g=meta.k8s.io;v=v1,application/json`;
+
+/** The URL path of an object, or of a collection if no name is given. */
+export function pathOf(kind: Kind, { namespace, name, subresource }: Partial<Address> = {}): string {
+  let path = kind.group ? `/apis/${kind.group}/${kind.version}` : `/api/${kind.version}`;
+  if (kind.scope === "Namespaced" && (namespace !== undefined || name !== undefined)) {
+    if (namespace === undefined) throw new Error(`${kind.kind} is namespaced: give a namespace for "${name}"`);
+    if (!isDnsLabel(namespace)) throw new Error(`${JSON.stringify(namespace)} is not a legal namespace`);
+    path += `/namespaces/${namespace}`;
+  }
+  path += `/${kind.plural}`;
+  if (name === undefined) return path;
+  if (!isObjectName(name)) throw new Error(`${JSON.stringify(name)} is not a legal name for a ${kind.kind}`);
+  return `${path}/${encodeURIComponent(name)}${subresource ? `/${subresource}` : ""}`;
+}
+
+/** An object's path. A missing name is an error here, since it would address the whole collection. */
+function objectPath(kind: Kind, address: Address): string {
+  return pathOf(kind, { ...address, name: address.name ?? "" });
+}
+
+/** The Kubernetes verbs over a transport. Nothing is cached: every read is the state as it is now. */
+export class Api {
+  readonly transport: Transport;
+
+  constructor(transport: Transport) {
+    this.transport = transport;
+  }
+
+  /** The object, or `undefined` if there is none. */
+  async get<T = KubeObject>(kind: Kind, address: Address): Promise<T | undefined> {
+    try {
+      return await this.transport.request<T>({ method: "GET", path: objectPath(kind, address) });
+    } catch (error) {
+      if (isAbsent(error)) return undefined;
+      throw error;
+    }
+  }
+
+  /** One consistent snapshot, a page at a time. */
+  async *pages<T = KubeObject>(kind: Kind, options: ListOptions = {}): AsyncGenerator<Page<T>> {
+    let next: string | undefined;
+    do {
+      const page = await this.transport.request<{
+        items: object[] | null;
+        metadata: { resourceVersion: string; continue?: string };
+      }>({
+        method: "GET",
+        path: pathOf(kind, { namespace: options.namespace }),
+        query: { limit: PAGE_SIZE, continue: next, labelSelector: options.selector || undefined },
+        accept: options.metadataOnly ? metadataOnly("PartialObjectMetadataList") : undefined,
+        signal: options.signal,
+      });
+      // Lists of built-in kinds leave the type off their items.
+      const items = (page.items ?? []).map((item) => ({ apiVersion: apiVersionOf(kind), kind: kind.kind, ...item }));
+      yield { items: items as T[], resourceVersion: page.metadata.resourceVersion };
+      next = page.metadata.continue || undefined;
+    } while (next);
+  }
+
+  async list<T = KubeObject>(kind: Kind, options: ListOptions = {}): Promise<T[]> {
+    const all: T[] = [];
+    for await (const page of this.pages<T>(kind, options)) all.push(...page.items);
+    return all;
+  }
+
+  create<T = KubeObject>(kind: Kind, namespace: string | undefined, object: object, manager?: string): Promise<T> {
+    return this.transport.request<T>({
+      method: "POST",
+      path: pathOf(kind, { namespace }),
+      query: { fieldManager: manager },
+      body: { apiVersion: apiVersionOf(kind), kind: kind.kind, ...object },
+    });
+  }
+
+  /** Forced server-side apply. The only fences are a `uid` or `resourceVersion` in the object's metadata. */
+  apply<T = KubeObject>(
+    kind: Kind,
+    address: Address,
+    object: object,
+    manager: string,
+    options: Pick<ApiRequest, "accept"> = {},
+  ): Promise<T> {
+    return this.transport.request<T>({
+      method: "PATCH",
+      path: objectPath(kind, address),
+      query: { fieldManager: manager, force: true, fieldValidation: "Strict" },
+      contentType: "application/apply-patch+yaml",
+      body: { ...object, apiVersion: apiVersionOf(kind), kind: kind.kind },
+      ...options,
+    });
+  }
+
+  /** A JSON patch if `patch` is an array, else a merge patch. */
+  patch<T = KubeObject>(kind: Kind, address: Address, patch: object, manager?: string): Promise<T> {
+    return this.transport.request<T>({
+      method: "PATCH",
+      path: objectPath(kind, address),
+      query: { fieldManager: manager },
+      contentType: Array.isArray(patch) ? "application/json-patch+json" : "application/merge-patch+json",
+      body: patch,
+    });
+  }
+
+  /** Already gone is success. `options` are Kubernetes' DeleteOptions. */
+  async delete(kind: Kind, address: Address, options: object = {}): Promise<void> {
+    try {
+      await this.transport.request({ method: "DELETE", path: objectPath(kind, address), body: options });
+    } catch (error) {
+      if (!isAbsent(error)) throw error;
+    }
+  }
+}
+
+/** A 404 about the object. A 404 with no Status is about the path: the kind is not served, which proves nothing. */
+function isAbsent(error: unknown): boolean {
+  return isApiError(error, 404) && error.reason === "NotFound";
+}

@@ -1,0 +1,40 @@
+import { isObject } from "../util/json.ts";
+
+/** The API server answered, and refused. */
+export class ApiError extends Error {
+  override readonly name = "ApiError";
+  /** The HTTP status. */
+  readonly code: number;
+  /** Kubernetes' own word for it, such as `Conflict`; empty if it gave none. */
+  readonly reason: string;
+  /** The `reason` of each of the status's causes, such as `NamespaceTerminating`. */
+  readonly causes: readonly string[];
+  /** Milliseconds that the server asked us to wait. */
+  readonly retryAfter: number | undefined;
+
+  /** `body` is a Status, or the plain text that proxies and rate limiters send. */
+  constructor(code: number, body: unknown, retryAfter?: number) {
+    const status = isObject(body) ? body : { message: body };
+    super((typeof status.message === "string" && status.message.trim()) || `the API server answered ${code}`);
+    const causes = isObject(status.details) && Array.isArray(status.details.causes) ? status.details.causes : [];
+    this.code = code;
+    this.reason = typeof status.reason === "string" ? status.reason : "";
+    this.causes = causes.map((cause) => String(cause?.reason));
+    this.retryAfter = retryAfter;
+  }
+}
+
+/** No complete answer came. A write that ends this way may or may not have happened. */
+export class ConnectionError extends Error {
+  override readonly name = "ConnectionError";
+}
+
+/** Whether the API server refused, with one of `codes` if any are given. */
+export function isApiError(error: unknown, ...codes: number[]): error is ApiError {
+  if (!(error instanceof Error) || error.name !== "ApiError") return false;
+  return codes.length === 0 || codes.includes((error as ApiError).code);
+}
+
+export function isConnectionError(error: unknown): error is ConnectionError {
+  return error instanceof Error && error.name === "ConnectionError";
+}

@@ -1,0 +1,26 @@
+import { inspect } from "node:util";
+
+/** A message for anything that can be thrown, with the causes that it does not already mention. */
+export function messageOf(thrown: unknown, depth = 0): string {
+  if (typeof thrown === "string") return thrown;
+  if (!(thrown instanceof Error)) return inspect(thrown, { depth: 2, breakLength: Number.POSITIVE_INFINITY });
+  const message = String(thrown.message || thrown.name);
+  if (thrown.cause === undefined || depth >= 3) return message;
+  const cause = messageOf(thrown.cause, depth + 1);
+  return message.includes(cause) ? message : `${message}: ${cause}`;
+}
+
+/** Cuts `text` to at most `bytes` of UTF-8, between characters, and marks the cut. */
+export function truncate(text: string, bytes: number): string {
+  // The round trip also replaces lone surrogates, as the API server would.
+  const encoded = Buffer.from(text);
+  if (encoded.length <= bytes) return encoded.toString();
+  return `${new TextDecoder().decode(encoded.subarray(0, bytes - 3), { stream: true })}...`;
+}
+
+/** Spells out control and text-direction characters, so that text from a cluster cannot drive a terminal. */
+export function printable(text: string): string {
+  return text.replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, (character) =>
+    character === "\n" ? "\\n" : `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
