@@ -1,0 +1,28 @@
+import type { ManagedFields, ObjectMeta, OwnerReference } from "../kube/types.ts";
+
+// These names are stored on cluster objects, so they never change.
+export const CONTROLLER_LABEL = "kubelatch.dev/controller";
+export const OWNER_LABEL = "kubelatch.dev/owner-uid";
+
+/** The names under which one controller writes. */
+export interface Identity {
+  readonly manager: string;
+  /** The value of its children's controller label. */
+  readonly label: string;
+}
+
+export function identityOf(app: string, controller: string): Identity {
+  return { manager: `${app}/${controller}`, label: `${app}.${controller}` };
+}
+
+/** The owner that manages an object, of which there is at most one. */
+export function controllerOf(meta: ObjectMeta): OwnerReference | undefined {
+  return meta.ownerReferences?.find((owner) => owner.controller);
+}
+
+/** The record of what `manager` has applied to an object, or to one of its subresources. */
+export function appliedBy(meta: ObjectMeta, manager: string, subresource = ""): ManagedFields | undefined {
+  return meta.managedFields?.find(
+    (entry) => entry.manager === manager && entry.operation === "Apply" && (entry.subresource ?? "") === subresource,
+  );
+}

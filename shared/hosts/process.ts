@@ -1,0 +1,50 @@
+import { messageOf } from "../util/text.ts";
+import { createLogger, type HostLogger } from "./log.ts";
+import { readSettings, type Settings } from "./settings.ts";
+
+export interface HostOptions {
+  settings: Settings;
+  log: HostLogger;
+}
+
+export interface Host {
+  port: number;
+  /** Resolves only if the host cannot go on. */
+  failed: Promise<Error>;
+  /** Resolves when running passes have finished. */
+  stop(): Promise<void>;
+}
+
+/** A promise that a controller forgot to await is that pass's fault, and must not stop every other object. */
+export function surviveRejections(log: HostLogger): void {
+  process.on("unhandledRejection", (error) => {
+    const stack = error instanceof Error ? error.stack : undefined;
+    log.error({ error: messageOf(error), stack }, "a promise failed and nothing awaited it");
+  });
+}
+
+/** Makes a host this process's whole life. The first signal lets running passes finish; a second does not wait. */
+export async function runProcess(start: (options: HostOptions) => Promise<Host>): Promise<void> {
+  const settings = readSettings();
+  const log = createLogger({ level: settings.LATCH_LOG_LEVEL });
+  surviveRejections(log);
+
+  let started = false;
+  let signals = 0;
+  const signalled = new Promise<undefined>((resolve) => {
+    const onSignal = (signal: string): void => {
+      if (!started || signals++ > 0) process.exit(started ? 1 : 0);
+      log.info({ signal }, "stopping once running passes have finished");
+      resolve(undefined);
+    };
+    process.on("SIGTERM", onSignal).on("SIGINT", onSignal);
+  });
+
+  const host = await start({ settings, log });
+  started = true;
+  const failure = await Promise.race([signalled, host.failed]);
+  await host.stop();
+  if (failure) throw failure;
+  // A controller may have left timers or sockets behind.
+  process.exit(0);
+}

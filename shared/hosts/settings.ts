@@ -1,0 +1,60 @@
+import * as z from "zod";
+import { parseDuration } from "../util/duration.ts";
+import { SetupError } from "../util/setup-error.ts";
+
+function integer(min: number, max: number, fallback: number): z.ZodType<number, string | undefined> {
+  const error = `a whole number from ${min} to ${max}`;
+  const checked = z.string().refine((text) => /^\d+$/.test(text) && +text >= min && +text <= max, { error });
+  return checked.transform(Number).default(fallback);
+}
+
+function duration(fallback: string, max: string): z.ZodType<number, string | undefined> {
+  const error = `a duration from 100ms to ${max} with its unit, such as "${fallback}"`;
+  const inRange = z.number({ error }).refine((ms) => ms >= 100 && ms <= (parseDuration(max) ?? 0), { error });
+  return z.string().transform(parseDuration).pipe(inRange).prefault(fallback);
+}
+
+const LEVELS = ["debug", "info", "warn", "error", "silent"] as const;
+const names = z.string().transform((text) => [...new Set(text.split(/[\s,]+/).filter(Boolean))]);
+
+const variables = z.object({
+  KUBECONFIG: z.string().optional(),
+  PORT: integer(0, 65_535, 8080),
+  LATCH_HOST: z.string().default("127.0.0.1"),
+  LATCH_CONTROLLERS: names.refine((list) => list.length > 0, { error: "a list of controllers' names" }).optional(),
+  LATCH_CONCURRENCY: integer(1, 10_000, 16),
+  LATCH_TIMEOUT: duration("2m", "11h"),
+  LATCH_WATCH_TIMEOUT: duration("60s", "1h"),
+  LATCH_LOG_LEVEL: z
+    .string()
+    .toLowerCase()
+    .pipe(z.enum(LEVELS, { error: `one of ${LEVELS.join(", ")}` }))
+    .default("info"),
+});
+
+/** A host's settings, under the names of their environment variables. Durations are in milliseconds. */
+export type Settings = z.output<typeof variables>;
+
+/** Reads and checks the environment. A blank variable counts as unset. */
+export function readSettings(env: NodeJS.ProcessEnv = process.env): Settings {
+  const given = Object.keys(variables.shape).map((name) => [name, env[name]?.trim() || undefined]);
+  const result = variables.safeParse(Object.fromEntries(given));
+  if (result.success) return result.data;
+  const faults = result.error.issues.map(({ path: [name], message }) => {
+    return `${String(name)} is ${JSON.stringify(env[String(name)])}, but must be ${message}`;
+  });
+  throw new SetupError(faults.join("; "));
+}
+
+/** The controllers that `LATCH_CONTROLLERS` picks. */
+export function pickControllers<T extends { name: string }>(all: readonly T[], settings: Settings): T[] {
+  const known = all.map(({ name }) => name);
+  const picked = settings.LATCH_CONTROLLERS ?? known;
+  const unknown = picked.find((name) => !known.includes(name));
+  if (unknown) {
+    throw new SetupError(
+      `LATCH_CONTROLLERS names ${JSON.stringify(unknown)}, but the app has only ${known.join(", ")}`,
+    );
+  }
+  return all.filter(({ name }) => picked.includes(name));
+}

@@ -1,0 +1,11 @@
+import { Hono } from "hono";
+
+/** `/healthz` says that the process lives, and `/readyz` that it has no `problems`, or else what they are. */
+export function healthRoutes(problems: () => string[]): Hono {
+  return new Hono()
+    .get("/healthz", (c) => c.text("ok\n"))
+    .get("/readyz", (c) => {
+      const found = problems();
+      return found.length === 0 ? c.text("ok\n") : c.text(`${found.join("\n")}\n`, 503);
+    });
+}

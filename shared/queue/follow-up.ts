@@ -1,0 +1,31 @@
+import type { Outcome, Requeue } from "../reconcile/outcome.ts";
+import type { Message } from "./message.ts";
+
+/** What a queue must have accepted before it lets go of a message. */
+export interface FollowUp {
+  wake: Message[];
+  timer?: { message: Message; when: Requeue };
+}
+
+/** Doubles from 1 s to 512 s. */
+export function backoff(attempt: number): number {
+  return 1000 * 2 ** Math.min(attempt, 9);
+}
+
+/** The one place where an outcome becomes queue actions. */
+export function followUp(message: Message, outcome: Outcome): FollowUp {
+  const { attempt = 0 } = message;
+  const next = (cause: string, failures?: number): Message => ({ ...message, cause, attempt: failures });
+  switch (outcome.type) {
+    case "done":
+    case "pending":
+      return { wake: [], timer: outcome.requeue && { message: next("timer"), when: outcome.requeue } };
+    case "retry":
+      return { wake: [], timer: { message: next("retry", attempt + 1), when: { after: backoff(attempt) } } };
+    case "again":
+      return { wake: [next("again", attempt)] };
+    case "stalled":
+    case "skipped":
+      return { wake: [] };
+  }
+}

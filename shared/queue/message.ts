@@ -1,0 +1,15 @@
+import type { Key } from "../reconcile/outcome.ts";
+
+/** "Look at this key." It carries no state, so losing, repeating or reordering one costs only time. */
+export interface Message extends Key {
+  type: "wake";
+  /** What woke it, for logs: `start`, `change`, `child`, `resync`, `timer`, `retry` or `again`. */
+  cause: string;
+  /** How many passes have failed in a row. */
+  attempt?: number | undefined;
+}
+
+/** Messages of one group are handled one at a time. */
+export function groupOf({ controller, namespace = "", name }: Message): string {
+  return `${controller}/${namespace}/${name}`;
+}

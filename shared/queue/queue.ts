@@ -1,0 +1,25 @@
+import type { Lease, Outcome } from "../reconcile/outcome.ts";
+import type { Message } from "./message.ts";
+
+export interface Wakeup {
+  message: Message;
+  /** A queue may drop a wake-up whose id it has already taken, so equal ids must mean the same change. */
+  id: string;
+  /** One of many, such as a resync's. It gives way to changes. */
+  bulk?: boolean;
+}
+
+/** Runs a message's pass, in this process or another. It never throws. */
+export type Executor = (message: Message, lease: Lease) => Promise<Outcome>;
+
+export interface Worker {
+  /** Starts no more passes, and resolves when the running ones have finished. */
+  stop(): Promise<void>;
+}
+
+export interface Queue {
+  /** Once this resolves, each wake-up will be followed by a pass that starts after the call began. */
+  send(wakeups: readonly Wakeup[]): Promise<void>;
+  /** Hands messages to `execute`, one of a group at a time, and acts on each outcome's follow-up. */
+  work(execute: Executor, concurrency: number): Worker;
+}

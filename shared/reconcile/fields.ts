@@ -1,0 +1,77 @@
+import { isDeepStrictEqual } from "node:util";
+import { isObject, type JsonObject } from "../util/json.ts";
+
+/**
+ * The fields that one manager owns, in Kubernetes' FieldsV1 form. `f:name` is a field, `k:{...}` the list item with
+ * that key, `v:...` a set's member and `.` the container itself. A node with no members is owned as a whole.
+ */
+export type FieldSet = JsonObject;
+
+export function membersOf(set: FieldSet | undefined): string[] {
+  return set ? Object.keys(set).filter((member) => member !== ".") : [];
+}
+
+export function below(set: FieldSet | undefined, member: string): FieldSet | undefined {
+  return set?.[member] as FieldSet | undefined;
+}
+
+/** Finds items by a `k:` or `v:` member. An item as applied may lack key fields that the server defaults. */
+function itemTest(member: string): (item: unknown) => boolean {
+  const key: unknown = JSON.parse(member.slice(2));
+  if (member.startsWith("v:") || !isObject(key)) return (item) => isDeepStrictEqual(item, key);
+  return (item) => isObject(item) && Object.entries(key).every(([field, value]) => (item[field] ?? value) === value);
+}
+
+/** The part of `live` that `set` owns. `others` tell an atomic value from an empty one that others have filled. */
+export function ownedPart(live: unknown, set: FieldSet, others: FieldSet[]): unknown {
+  const members = membersOf(set);
+  if (members.length === 0 && !others.some((other) => membersOf(other).length > 0)) return live;
+  const descend = (value: unknown, member: string): unknown =>
+    ownedPart(
+      value,
+      below(set, member) ?? {},
+      others.flatMap((other) => below(other, member) ?? []),
+    );
+
+  if (Array.isArray(live)) {
+    const tests = members.map(itemTest);
+    return live.flatMap((item) => {
+      const member = members[tests.findIndex((test) => test(item))];
+      return member ? [descend(item, member)] : [];
+    });
+  }
+  if (!isObject(live)) return live;
+  const owned = Object.entries(live).filter(([field]) => `f:${field}` in set);
+  return Object.fromEntries(owned.map(([field, value]) => [field, descend(value, `f:${field}`)]));
+}
+
+const isEmptyList = (value: unknown): boolean => Array.isArray(value) && value.length === 0;
+const isZero = (value: unknown): boolean => !value || (typeof value === "object" && Object.keys(value).length === 0);
+
+/** Whether applying `wanted` would change neither `live` nor what `set` owns of it. When in doubt, false. */
+export function alreadyApplied(wanted: unknown, live: unknown, set: FieldSet | undefined): boolean {
+  // The server records no owner for an empty keyed list.
+  if (!set) return wanted === null ? live === undefined : isEmptyList(wanted) && isEmptyList(live);
+  const members = membersOf(set);
+  // Built-in kinds leave zero values out of what they store.
+  if (members.length === 0) return live === undefined ? isZero(wanted) : isDeepStrictEqual(wanted, live);
+
+  if (Array.isArray(wanted)) {
+    if (!Array.isArray(live) || wanted.length !== members.length) return false;
+    const tests = members.map(itemTest);
+    let previous = -1;
+    return wanted.every((item) => {
+      const which = tests.findIndex((test) => test(item));
+      const position = which < 0 ? -1 : live.findIndex(tests[which] ?? (() => false));
+      if (position <= previous) return false;
+      previous = position;
+      return alreadyApplied(item, live[position], below(set, members[which] ?? ""));
+    });
+  }
+  if (!isObject(wanted)) return false;
+  const stored = isObject(live) ? live : {};
+  return (
+    members.every((member) => Object.hasOwn(wanted, member.slice(2))) &&
+    Object.entries(wanted).every(([field, value]) => alreadyApplied(value, stored[field], below(set, `f:${field}`)))
+  );
+}

@@ -1,0 +1,59 @@
+import type { Condition } from "../kube/types.ts";
+
+/** One object, for one controller. */
+export interface Key {
+  controller: string;
+  namespace?: string | undefined;
+  name: string;
+}
+
+/** When to look again: within `after` milliseconds, or at the epoch time `at` and no sooner. */
+export type Requeue = { after: number } | { at: number };
+
+/** How a pass ended. Plain data, since it may cross a network on its way to the queue. */
+export type Outcome =
+  | { type: "done" | "pending"; requeue?: Requeue | undefined }
+  /** A failure that may clear. */
+  | { type: "retry"; message: string }
+  /** A failure that needs a change. */
+  | { type: "stalled"; message: string }
+  /** What the pass read went out of date, or it lost its key. It runs again at once. */
+  | { type: "again" }
+  /** There is no such object, or it is not this controller's to reconcile. */
+  | { type: "skipped" };
+
+export interface PassReport {
+  key: Key;
+  kind: string;
+  outcome: Outcome;
+  /** The controller's own condition, as the pass left it. */
+  condition?: Condition | undefined;
+  /** Milliseconds. */
+  duration: number;
+}
+
+/** A host's hold on a key, for the length of one pass. */
+export interface Lease {
+  /** Aborts when the key is lost, or the host must stop now. */
+  readonly signal: AbortSignal;
+  /** Goes by the clock, so that it is right even in a process that has just been thawed. */
+  held(): boolean;
+  /** The epoch time by which the host needs the outcome. */
+  readonly deadline?: number | undefined;
+}
+
+/** Ends a pass quietly, with the outcome that it carries. */
+export class PassEnded extends Error {
+  override readonly name = "PassEnded";
+  readonly outcome: Outcome;
+
+  constructor(type: "again" | "skipped", why: string) {
+    super(why);
+    this.outcome = { type };
+  }
+}
+
+/** `namespace/name`, or the name of a cluster-scoped object. */
+export function formatKey({ namespace, name }: Omit<Key, "controller">): string {
+  return namespace ? `${namespace}/${name}` : name;
+}

@@ -1,0 +1,90 @@
+import { isDeepStrictEqual } from "node:util";
+import { appliedBy } from "../define/identity.ts";
+import type { Condition, KubeObject } from "../kube/types.ts";
+import { isObject, type JsonObject } from "../util/json.ts";
+import { conditionsOf } from "./conditions.ts";
+import { alreadyApplied, below, type FieldSet, membersOf, ownedPart } from "./fields.ts";
+
+/** One controller's share of a status. */
+export interface Share {
+  fields: JsonObject;
+  conditions: Condition[];
+}
+
+const CONDITIONS = "f:conditions";
+
+/** One reading of an object's status, split into what a manager owns and what it must leave alone. */
+export class OwnStatus {
+  readonly object: KubeObject;
+  readonly #status: JsonObject;
+  readonly #types: readonly string[];
+  readonly #set: FieldSet;
+  readonly #others: FieldSet[];
+  /** Conditions that merge by type. Any other list is replaced whole by whoever writes it. */
+  readonly #keyed: boolean;
+
+  /** `types` are the conditions that count as ours in a list that records no owner for each entry. */
+  constructor(object: KubeObject, manager: string, types: readonly string[]) {
+    const ours = appliedBy(object.metadata, manager, "status");
+    const others = (object.metadata.managedFields ?? []).filter((entry) => entry !== ours);
+    this.object = object;
+    this.#status = isObject(object.status) ? object.status : {};
+    this.#types = types;
+    this.#set = below(ours?.fieldsV1, "f:status") ?? {};
+    this.#others = others.flatMap((entry) => below(entry.fieldsV1, "f:status") ?? []);
+    this.#keyed = [this.#set, ...this.#others].some((set) =>
+      membersOf(below(set, CONDITIONS)).some((member) => member.startsWith("k:")),
+    );
+  }
+
+  get share(): Share {
+    const owned = membersOf(this.#set).length > 0 ? ownedPart(this.#status, this.#set, this.#others) : {};
+    const fields = { ...(owned as JsonObject) };
+    if (Array.isArray(fields.conditions)) delete fields.conditions;
+    const conditions = this.#keyed
+      ? conditionsOf({ status: owned })
+      : conditionsOf(this.object).filter(({ type }) => this.#types.includes(type));
+    return { fields, conditions };
+  }
+
+  /** Whether applying `wanted` would change nothing. */
+  holds(wanted: Share): boolean {
+    const set = { ...this.#set };
+    if (!isObject(this.#status.conditions)) delete set[CONDITIONS];
+    const fields =
+      membersOf(set).length > 0
+        ? alreadyApplied(wanted.fields, this.#status, set)
+        : Object.keys(wanted.fields).length === 0;
+    if (!fields) return false;
+    if (!this.#keyed) return isDeepStrictEqual(plain(this.#wholeList(wanted)), plain(conditionsOf(this.object)));
+    return isDeepStrictEqual(plain(byType(wanted.conditions)), plain(byType(this.share.conditions)));
+  }
+
+  /** The status to apply so that our share becomes `wanted` and every other stays. */
+  toApply(wanted: Share): JsonObject {
+    // Leaving out a whole list that we wrote last would drop the others' entries with it.
+    const involved = wanted.conditions.length > 0 || this.share.conditions.length > 0 || CONDITIONS in this.#set;
+    const conditions = this.#keyed || !involved ? wanted.conditions : this.#wholeList(wanted);
+    const emptied = !this.#keyed && this.share.conditions.length > 0;
+    return conditions.length > 0 || emptied ? { ...wanted.fields, conditions } : wanted.fields;
+  }
+
+  /** The live list with our entries replaced by `wanted`'s, in their order. */
+  #wholeList(wanted: Share): Condition[] {
+    const ours = new Set([...this.#types, ...wanted.conditions.map(({ type }) => type)]);
+    const waiting = [...wanted.conditions];
+    const list = conditionsOf(this.object).flatMap((entry) => (ours.has(entry.type) ? (waiting.shift() ?? []) : entry));
+    return [...list, ...waiting];
+  }
+}
+
+function byType(conditions: Condition[]): Condition[] {
+  return conditions.toSorted((a, b) => (a.type < b.type ? -1 : 1));
+}
+
+/** Built-in kinds store an empty message as none, and an unset time as null. */
+function plain(conditions: Condition[]): object[] {
+  return conditions.map((condition) =>
+    Object.fromEntries(Object.entries(condition).filter(([, value]) => value !== "" && value !== null)),
+  );
+}

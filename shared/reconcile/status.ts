@@ -1,0 +1,91 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
+import type { Api } from "../kube/api.ts";
+import { isApiError, isConnectionError } from "../kube/errors.ts";
+import type { Kind, KubeObject } from "../kube/types.ts";
+import { PassEnded } from "./outcome.ts";
+import { OwnStatus, type Share } from "./own-status.ts";
+
+/** Faults in a row after which a write is left to the next pass. Conflicts do not count. */
+const MAX_FAULTS = 4;
+/** How long a write keeps racing other people's edits. */
+const RACE_LIMIT = 30_000;
+
+/**
+ * Writes one pass's status, fenced by resourceVersion: a uid is no fence on a custom resource's status.
+ * A conflict costs another read and another apply, never another run of the controller.
+ */
+export class StatusWriter {
+  readonly #kind: Kind;
+  readonly #manager: string;
+  readonly #types: readonly string[];
+  #known: OwnStatus;
+
+  constructor(kind: Kind, object: KubeObject, manager: string, types: readonly string[]) {
+    this.#kind = kind;
+    this.#manager = manager;
+    this.#types = types;
+    this.#known = this.#read(object);
+  }
+
+  /** The object as this pass last saw it. */
+  get object(): KubeObject {
+    return this.#known.object;
+  }
+
+  get earlier(): Share {
+    return this.#known.share;
+  }
+
+  /** Makes our share of the status `wanted`. Throws `PassEnded` if the object is gone or another pass has written. */
+  async write(api: Api, wanted: Share): Promise<void> {
+    const giveUp = Date.now() + RACE_LIMIT;
+    let faults = 0;
+    let stale = false;
+    for (;;) {
+      try {
+        if (stale) await this.#refresh(api, wanted);
+        if (!this.#known.holds(wanted)) await this.#apply(api, wanted);
+        return;
+      } catch (error) {
+        if (isRefusal(error)) throw new Error("the API server refused the status", { cause: error });
+        const raced = isApiError(error, 404, 409) && error.reason !== "" && Date.now() < giveUp;
+        if (!raced && !(mayClear(error) && faults++ < MAX_FAULTS)) throw error;
+        if (!raced) await sleep(25 * 2 ** faults);
+        stale = true;
+      }
+    }
+  }
+
+  async #apply(api: Api, wanted: Share): Promise<void> {
+    const { name, namespace, resourceVersion } = this.object.metadata;
+    const object = { metadata: { name, namespace, resourceVersion }, status: this.#known.toApply(wanted) };
+    const address = { name, namespace, subresource: "status" };
+    this.#known = this.#read(await api.apply(this.#kind, address, object, this.#manager));
+  }
+
+  async #refresh(api: Api, wanted: Share): Promise<void> {
+    const live = await api.get(this.#kind, this.object.metadata);
+    if (!live) throw new PassEnded("skipped", "the object was deleted");
+    if (live.metadata.uid !== this.object.metadata.uid) throw new PassEnded("again", "the object was recreated");
+    const now = this.#read(live);
+    // Finding what we sent means that only the reply was lost.
+    if (!now.holds(wanted) && !isDeepStrictEqual(now.share, this.earlier)) {
+      throw new PassEnded("again", "our status fields changed during the pass");
+    }
+    this.#known = now;
+  }
+
+  #read(object: KubeObject): OwnStatus {
+    return new OwnStatus(object, this.#manager, this.#types);
+  }
+}
+
+/** An undeclared or mistyped field is answered with a 500, though it will never succeed. */
+function isRefusal(error: unknown): boolean {
+  return isApiError(error, 400, 413, 422) || (isApiError(error, 500) && error.message.includes("typed patch object"));
+}
+
+function mayClear(error: unknown): boolean {
+  return isConnectionError(error) || (isApiError(error) && (error.code >= 500 || error.code === 429));
+}

@@ -1,0 +1,32 @@
+/** Node fires a longer timeout at once. */
+const LONGEST_TIMEOUT = 2 ** 31 - 1;
+
+/** Calls `ring` once the clock has reached the epoch time `due`, however far off. Returns a way to cancel. */
+export function setAlarm(due: number, ring: () => void): () => void {
+  const wait = (): NodeJS.Timeout => setTimeout(check, Math.min(Math.max(due - Date.now(), 0), LONGEST_TIMEOUT));
+  const check = (): void => {
+    if (Date.now() >= due) ring();
+    else timer = wait();
+  };
+  let timer = wait();
+  return () => clearTimeout(timer);
+}
+
+/** Resolves after `ms`, or as soon as `signal` aborts. */
+export function pause(ms: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    if (signal?.aborted) return resolve();
+    const finish = (): void => {
+      cancel();
+      signal?.removeEventListener("abort", finish);
+      resolve();
+    };
+    const cancel = setAlarm(Date.now() + ms, finish);
+    signal?.addEventListener("abort", finish);
+  });
+}
+
+/** How long to wait after `failures` in a row at something that should work: 0.1 s to 5 s, with jitter. */
+export function retryDelay(failures: number): number {
+  return Math.min(100 * 2 ** failures, 5000) * (0.5 + Math.random() / 2);
+}

@@ -1,0 +1,65 @@
+import { CONTROLLER_LABEL, controllerOf, identityOf } from "../define/identity.ts";
+import type { Kind, ObjectMeta } from "../kube/types.ts";
+import type { Message } from "../queue/message.ts";
+import { formatKey } from "../reconcile/outcome.ts";
+import type { ControllerPlan } from "./plan.ts";
+import { type Listener, Stream } from "./stream.ts";
+import { changeOf, type Wiring } from "./wiring.ts";
+
+/** Wakes the owners of one kind of child. It sees only children that carry one of our controllers' labels. */
+export class ChildWatch implements Listener {
+  readonly stream: Stream;
+  readonly controllers: readonly ControllerPlan[];
+  readonly #wiring: Wiring;
+  readonly #byLabel: Map<string, ControllerPlan>;
+  readonly #wakeAll: (controller: ControllerPlan) => void;
+  /** Each child's last known owner, which is woken too when the child changes hands. */
+  readonly #owners = new Map<string, Message>();
+
+  constructor(
+    kind: Kind,
+    namespace: string | undefined,
+    controllers: readonly ControllerPlan[],
+    wakeAll: (controller: ControllerPlan) => void,
+    wiring: Wiring,
+  ) {
+    this.controllers = controllers;
+    this.#wiring = wiring;
+    this.#wakeAll = wakeAll;
+    this.#byLabel = new Map(controllers.map((each) => [identityOf(wiring.plan.app, each.name).label, each]));
+    const selector = `${CONTROLLER_LABEL} in (${[...this.#byLabel.keys()].join(",")})`;
+    this.stream = new Stream({ kind, namespace, selector }, this, wiring);
+  }
+
+  listing(): void {
+    this.#owners.clear();
+  }
+
+  listed(meta: ObjectMeta): void {
+    const owner = this.#ownerOf(meta);
+    if (owner) this.#owners.set(formatKey(meta), owner);
+  }
+
+  /** A list does not show what was deleted, so every possible owner is woken. */
+  synced(): void {
+    for (const controller of this.controllers) this.#wakeAll(controller);
+  }
+
+  changed(meta: ObjectMeta, deleted: boolean): void {
+    const name = formatKey(meta);
+    const [before, owner] = [this.#owners.get(name), this.#ownerOf(meta)];
+    if (deleted) this.#owners.delete(name);
+    else if (owner) this.#owners.set(name, owner);
+    for (const message of [before, owner]) {
+      if (message) this.#wiring.outbox.add(message, changeOf(this.stream, meta, this.#wiring));
+    }
+  }
+
+  #ownerOf(meta: ObjectMeta): Message | undefined {
+    const controller = this.#byLabel.get(meta.labels?.[CONTROLLER_LABEL] ?? "");
+    const owner = controllerOf(meta);
+    if (!controller || owner?.kind !== controller.for.kind) return undefined;
+    const namespace = controller.for.scope === "Namespaced" ? meta.namespace : undefined;
+    return { type: "wake", controller: controller.name, namespace, name: owner.name, cause: "child" };
+  }
+}

@@ -1,0 +1,30 @@
+import type { App } from "../define/app.ts";
+import type { Kind } from "../kube/types.ts";
+
+/** What one controller watches. */
+export interface ControllerPlan {
+  name: string;
+  for: Kind;
+  wakeOn: "spec" | "any";
+  owns: Kind[];
+}
+
+/** All that a watcher needs to know of an app. It is plain data, so a watcher runs no controller code. */
+export interface Plan {
+  app: string;
+  /** Identifies the app's code. */
+  build: string;
+  controllers: ControllerPlan[];
+}
+
+const kindOf = ({ group, version, kind, plural, scope }: Kind): Kind => ({ group, version, kind, plural, scope });
+
+export function planOf(app: App, build: string): Plan {
+  const controllers = app.controllers.map((controller) => ({
+    name: controller.name,
+    for: kindOf(controller.for),
+    wakeOn: controller.wakeOn,
+    owns: controller.owns.map(kindOf),
+  }));
+  return { app: app.name, build, controllers };
+}

@@ -1,0 +1,88 @@
+import type { ObjectMeta } from "../kube/types.ts";
+import type { Message } from "../queue/message.ts";
+import { formatKey } from "../reconcile/outcome.ts";
+import { pause, retryDelay } from "../util/alarm.ts";
+import { messageOf } from "../util/text.ts";
+import type { ControllerPlan } from "./plan.ts";
+import { observe, type Seen, type WakeRules, wakes } from "./rules.ts";
+import { type Listener, Stream } from "./stream.ts";
+import { changeOf, type Wiring } from "./wiring.ts";
+
+/** Long enough for the second in a write time to have passed. */
+const LATER = 1000;
+
+/** Wakes one controller's own objects, in one namespace or all. */
+export class Primaries implements Listener {
+  readonly controller: ControllerPlan;
+  readonly stream: Stream;
+  readonly #wiring: Wiring;
+  readonly #rules: WakeRules;
+  readonly #seen = new Map<string, Seen>();
+  #listCause = "start";
+  /** Whether every object is owed a wake-up from a list that has not yet begun. */
+  #owed = false;
+  #sweeping = false;
+
+  constructor(controller: ControllerPlan, namespace: string | undefined, manager: string, wiring: Wiring) {
+    this.controller = controller;
+    this.#wiring = wiring;
+    this.#rules = { manager, wakeOn: controller.wakeOn };
+    this.stream = new Stream({ kind: controller.for, namespace }, this, wiring);
+  }
+
+  /** Wakes every object, from a list that begins after this call. */
+  wakeAll(): void {
+    this.#owed = true;
+    void this.#sweep();
+  }
+
+  listing(): void {
+    this.#seen.clear();
+    this.#owed = false;
+  }
+
+  listed(meta: ObjectMeta): void {
+    this.#seen.set(formatKey(meta), observe(meta, this.#rules));
+    this.#wiring.outbox.addBulk(this.#message(meta, this.#listCause));
+  }
+
+  synced(): void {
+    this.#listCause = "resync";
+    void this.#sweep();
+  }
+
+  changed(meta: ObjectMeta, deleted: boolean): void {
+    const name = formatKey(meta);
+    const now = observe(meta, this.#rules);
+    const when = deleted ? "now" : wakes(this.#seen.get(name), now, meta, this.#rules);
+    if (deleted) this.#seen.delete(name);
+    else this.#seen.set(name, now);
+    if (when === "no") return;
+    const message = this.#message(meta, "change");
+    this.#wiring.outbox.add(message, changeOf(this.stream, meta, this.#wiring), when === "later" ? LATER : 0);
+  }
+
+  #message({ namespace, name }: ObjectMeta, cause: string): Message {
+    return { type: "wake", controller: this.controller.name, namespace, name, cause };
+  }
+
+  /** Pays what is owed beside the watch, so that changes keep flowing. A stream that is listing pays by itself. */
+  async #sweep(): Promise<void> {
+    const { outbox, log, signal } = this.#wiring;
+    if (this.#sweeping) return;
+    this.#sweeping = true;
+    for (let failures = 0; this.#owed && this.stream.position !== undefined && !signal.aborted; ) {
+      this.#owed = false;
+      try {
+        await this.stream.each((meta) => outbox.addBulk(this.#message(meta, "resync")));
+      } catch (error) {
+        this.#owed = true;
+        if (failures === 0 && !signal.aborted) {
+          log.warn({ resource: this.stream.name, error: messageOf(error) }, "a resync's list failed; trying again");
+        }
+        await pause(retryDelay(failures++), signal);
+      }
+    }
+    this.#sweeping = false;
+  }
+}
