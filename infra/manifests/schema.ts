@@ -1,0 +1,159 @@
+import * as z from "zod";
+import { SetupError } from "../../shared/util/setup-error.ts";
+import { printable, truncate } from "../../shared/util/text.ts";
+import { arrayOf, numberOf, stringOf } from "./checks.ts";
+import { isRequired, storableDefault, tryParse, varies } from "./defaults.ts";
+import { toRe2 } from "./pattern.ts";
+import { ANY_OBJECT, ANYTHING, both, either, HOLDS, NOTHING, objectOf, orNull, type Structural } from "./structural.ts";
+
+type Schema = z.core.$ZodType;
+
+/** Where a schema is, for messages and for noticing recursion. */
+interface Place {
+  kind: string;
+  path: string;
+  within: readonly Schema[];
+}
+
+/** A recursive schema that is built by a function never repeats itself, so depth gives it away. */
+const DEEPEST = 200;
+
+const INSTEAD: Record<string, string> = {
+  date: "z.iso.datetime(), with .transform((text) => new Date(text)) if you want a Date",
+  bigint: "z.int(), or a string of digits",
+  map: "z.record()",
+  set: "z.array()",
+  file: "z.base64()",
+  nan: "z.null()",
+};
+
+/**
+ * The structural schema of a resource's spec or status. It admits and keeps all that zod does, and is as strict as a
+ * CRD can be short of that.
+ */
+export function structuralOf(kind: string, part: "spec" | "status", schema: Schema | undefined): Structural {
+  if (!schema) return ANY_OBJECT;
+  const place = { kind, path: part, within: [] };
+  const node = field(schema, place);
+  if (node.type === "object") return { ...node, nullable: undefined };
+  if (node.nullable && !node.type && !node[HOLDS] && !node["x-kubernetes-int-or-string"]) {
+    return { ...ANY_OBJECT, description: node.description };
+  }
+  throw refusal(place, "must be an object. Wrap it, as in z.object({ value: ... })");
+}
+
+function refusal({ kind, path }: Place, fault: string): SetupError {
+  return new SetupError(`cannot make a CRD for ${kind}: ${printable(truncate(path, 200))} ${fault}`);
+}
+
+function field(schema: Schema, place: Place): Structural {
+  const node = convert(schema, place);
+  return { ...node, default: storableDefault(schema, node) };
+}
+
+function convert(schema: Schema, place: Place): Structural {
+  if (place.within.includes(schema) || place.within.length > DEEPEST) {
+    throw refusal(place, "is recursive, which a CRD cannot be. Use z.unknown() there, or z.unknown().pipe(schema)");
+  }
+  const node = byType(schema, { ...place, within: [...place.within, schema] });
+  return { ...node, description: z.globalRegistry.get(schema)?.description ?? node.description };
+}
+
+function byType(schema: Schema, place: Place): Structural {
+  const def = (schema as z.core.$ZodTypes)._zod.def;
+  const inner = (each: Schema): Structural => convert(each, place);
+  // The API server would put the default of an item in place of a null, which zod does not.
+  const member = (each: Schema, step: string): Structural => ({
+    ...convert(each, { ...place, path: place.path + step }),
+    default: undefined,
+  });
+  if ("coerce" in def && def.coerce) return ANYTHING;
+  switch (def.type) {
+    case "string":
+      return stringOf(schema);
+    case "template_literal":
+      return { type: "string", pattern: schema._zod.pattern && toRe2(schema._zod.pattern) };
+    case "number":
+      return numberOf(schema);
+    case "boolean":
+      return { type: "boolean" };
+    case "enum":
+    case "literal":
+    case "null":
+      return [...(schema._zod.values ?? [])].map((value) => literal(value, place)).reduce(either, NOTHING);
+    case "never":
+    case "undefined":
+    case "void":
+      return NOTHING;
+    case "any":
+    case "unknown":
+    case "custom":
+    case "transform":
+      return ANYTHING;
+    case "catch":
+      return { ...ANYTHING, description: inner(def.innerType).description };
+    case "optional":
+    case "nonoptional":
+    case "readonly":
+    case "success":
+      return inner(def.innerType);
+    case "nullable":
+      return orNull(inner(def.innerType));
+    case "default":
+    case "prefault": {
+      const node = inner(def.innerType);
+      if (!varies(() => def.defaultValue)) return { ...node, default: def.defaultValue };
+      throw refusal(
+        place,
+        "has a default that varies, so each pass would see another value. Make it .optional(), choose the value in reconcile and keep it in the status",
+      );
+    }
+    case "lazy":
+      return inner(def.getter());
+    case "pipe":
+      return inner(def.in);
+    case "union":
+      return def.options.map(inner).reduce(either, NOTHING);
+    case "intersection":
+      return both(inner(def.left), inner(def.right));
+    case "array":
+      return arrayOf(schema, member(def.element, "[*]"));
+    case "tuple": {
+      const items = def.items.map((item, index) => member(item, `[${index}]`));
+      return {
+        type: "array",
+        items: items.reduce(either, def.rest ? member(def.rest, "[*]") : NOTHING),
+        minItems: def.items.findLastIndex((item) => isRequired(item) && !tryParse(item, undefined)?.success) + 1,
+        maxItems: def.rest ? undefined : items.length,
+      };
+    }
+    case "record": {
+      const values = member(def.valueType, ".*");
+      return objectOf([], [], "mode" in def && def.mode === "loose" ? ANYTHING : values);
+    }
+    case "object": {
+      const shape = Object.entries(def.shape);
+      const rest = def.catchall && member(def.catchall, ".*");
+      return objectOf(
+        shape.map(([name, each]) => [name, field(each, { ...place, path: `${place.path}.${name}` })]),
+        shape.filter(([, each]) => isRequired(each)).map(([name]) => name),
+        rest?.[HOLDS] === "nothing" && !rest.nullable ? undefined : rest,
+      );
+    }
+    default:
+      throw notJson(def.type, place);
+  }
+}
+
+function literal(value: unknown, place: Place): Structural {
+  if (value === undefined) return NOTHING;
+  if (value === null) return orNull(NOTHING);
+  if (typeof value === "string") return { type: "string", enum: [value] };
+  if (typeof value === "boolean") return { type: "boolean", enum: [value] };
+  if (Number.isFinite(value)) return { type: Number.isSafeInteger(value) ? "integer" : "number", enum: [value] };
+  throw notJson(typeof value === "number" ? "nan" : typeof value, place);
+}
+
+function notJson(type: string, place: Place): SetupError {
+  return refusal(place, `is a ${type}, which JSON cannot hold. Use ${INSTEAD[type] ?? "a schema for plain data"}`);
+}
