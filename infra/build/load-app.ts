@@ -1,0 +1,111 @@
+import { mkdtemp, realpath, rm, stat } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { dirname, join, relative, resolve, sep } from "node:path";
+import { pathToFileURL } from "node:url";
+import { type BuildFailure, build, type Message } from "esbuild";
+import { type App, defineApp } from "../../shared/define/app.ts";
+import { hash } from "../../shared/util/hash.ts";
+import { isObject } from "../../shared/util/json.ts";
+import { isSetupError, SetupError } from "../../shared/util/setup-error.ts";
+import { messageOf } from "../../shared/util/text.ts";
+import { linkPackages, readSources } from "./plugins.ts";
+import { VERSION } from "./version.ts";
+
+export interface LoadedApp {
+  app: App;
+  /** A hash of the app's own sources and kubelatch's version. It is the same wherever they are checked out. */
+  build: string;
+  /** The absolute paths of the app's own sources. */
+  inputs: string[];
+}
+
+/** Compiles and runs an app file, writing nothing beside it. Every fault in the app is a `SetupError`. */
+export async function loadApp(file: string): Promise<LoadedApp> {
+  const entry = await findEntry(file);
+  const folder = await scratchFolder();
+  try {
+    const outfile = join(folder, "app.mjs");
+    const sources = await bundle(entry, outfile);
+    const inputs = [...sources.keys()].sort();
+    const app = await evaluate(entry, outfile, inputs);
+    const portable = [...sources].map(([path, text]) => hash(relative(dirname(entry), path).split(sep), text));
+    return { app, build: hash(VERSION, portable.sort()), inputs };
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}
+
+async function findEntry(file: string): Promise<string> {
+  const fix = "Name the file that exports defineApp(...) with --app FILE";
+  const path = await realpath(file).catch((error: NodeJS.ErrnoException) => {
+    const why = error.code === "ENOENT" ? "does not exist" : `cannot be read (${error.code})`;
+    throw new SetupError(`the app file ${resolve(file)} ${why}. ${fix}`);
+  });
+  if (!(await stat(path)).isFile()) throw new SetupError(`${path} is not a file. ${fix}`);
+  return path;
+}
+
+async function scratchFolder(): Promise<string> {
+  try {
+    return await realpath(await mkdtemp(join(tmpdir(), "kubelatch-bundle-")));
+  } catch (error) {
+    throw new SetupError(`cannot compile the app: ${messageOf(error)}. Set TMPDIR to a writable folder`);
+  }
+}
+
+async function bundle(entry: string, outfile: string): Promise<Map<string, string>> {
+  const sources = new Map<string, string>();
+  await build({
+    entryPoints: [entry],
+    outfile,
+    absWorkingDir: dirname(entry),
+    bundle: true,
+    platform: "node",
+    format: "esm",
+    target: `node${process.versions.node}`,
+    // Turns off the bundlers' "module" condition, so that packages resolve as Node resolves them.
+    conditions: [],
+    sourcemap: "inline",
+    logLevel: "silent",
+    banner: { js: `const require = process.getBuiltinModule("module").createRequire(${JSON.stringify(entry)});` },
+    plugins: [linkPackages(), readSources(sources)],
+  }).catch((failure: BuildFailure) => {
+    if (!failure.errors?.length) throw failure;
+    const faults = failure.errors.map((error) => describe(error, dirname(entry)));
+    throw new SetupError(["the app does not compile. Correct it and try again:", ...faults].join("\n"));
+  });
+  return sources;
+}
+
+function describe({ text, location }: Message, folder: string): string {
+  const missing = /^Could not resolve "(.)/.exec(text)?.[1];
+  const fix = missing && (/[./]/.test(missing) ? ". Check the path" : ". Install the package with npm install");
+  if (!location) return text;
+  const { file, line, column, lineText } = location;
+  // esbuild counts bytes from 0, and editors count characters from 1.
+  const character = Buffer.from(lineText).subarray(0, column).toString().length + 1;
+  return `${resolve(folder, file)}:${line}:${character}: ${text}${fix ?? ""}\n    ${lineText.trim()}`.trimEnd();
+}
+
+async function evaluate(entry: string, outfile: string, inputs: string[]): Promise<App> {
+  process.setSourceMapsEnabled(true);
+  const { default: exported } = await import(pathToFileURL(outfile).href).catch((error: unknown) => {
+    const where = placeOf(error, inputs) ?? entry;
+    if (isSetupError(error)) throw new SetupError(`${where}: ${error.message}`);
+    throw new SetupError(`${where}: the app threw while loading: ${messageOf(error)}. Correct it and try again`);
+  });
+  if (isObject(exported) && "controllers" in exported) return defineApp(exported as unknown as App);
+  const fault = exported === undefined ? "has no default export" : "has a default export that is not an app";
+  throw new SetupError(`${entry} ${fault}. End it with: export default defineApp({ name, controllers })`);
+}
+
+/** The innermost `file:line:column` of an error's stack that is in the app's own sources. */
+function placeOf(error: unknown, inputs: string[]): string | undefined {
+  const frames = error instanceof Error ? (error.stack ?? "").split("\n") : [];
+  for (const frame of frames) {
+    const position = /^\s+at .*(:\d+:\d+)\)?$/.exec(frame)?.[1];
+    const input = position && inputs.find((path) => frame.includes(path + position));
+    if (input) return input + position;
+  }
+  return undefined;
+}

@@ -1,0 +1,73 @@
+#!/usr/bin/env node
+import { Argument, Command } from "commander";
+import { isSetupError } from "../../shared/util/setup-error.ts";
+import { printable } from "../../shared/util/text.ts";
+import { VERSION } from "../build/version.ts";
+import { HOSTS } from "./hosts.ts";
+import { MANIFESTS } from "./manifests.ts";
+
+interface AppOptions {
+  app: string;
+}
+
+const examples = (...lines: string[]): string => `\nExamples:\n${lines.map((line) => `  ${line}`).join("\n")}`;
+const lines = (text: string): string => text.split("\n").map(printable).join("\n");
+
+const program = new Command("kubelatch")
+  .description("Level-triggered Kubernetes controllers as stateless TypeScript functions")
+  .version(VERSION)
+  .configureOutput({ outputError: (text, write) => write(lines(text)) })
+  .showHelpAfterError("Add --help for usage.")
+  .addHelpText(
+    "after",
+    examples("kubelatch dev --app app.ts", "kubelatch manifests crds | kubectl apply -f -", "kubelatch run"),
+  );
+
+function command(name: string, description: string, ...usage: string[]): Command {
+  return program
+    .command(name)
+    .description(description)
+    .option("--app <file>", "the file that exports the app", "functions/app.ts")
+    .addHelpText("after", examples(...usage));
+}
+
+command("dev", "run the app on a local control plane", "kubelatch dev --app app.ts --apply samples")
+  .option(
+    "--apply <path>",
+    "a YAML file, or a folder of them, to apply at start (repeatable)",
+    (path, earlier: string[] = []) => [...earlier, path],
+  )
+  .action(async ({ app, apply = [] }: AppOptions & { apply?: string[] }) => {
+    const { dev } = await import("./dev.ts");
+    await dev({ app, apply });
+  });
+
+for (const [name, host] of Object.entries(HOSTS)) {
+  command(name, host.description, ...host.examples).action(async ({ app }: AppOptions) => {
+    const { runHost } = await import("./run-host.ts");
+    await runHost(await host.load(), app);
+  });
+}
+
+const kinds = Object.entries(MANIFESTS).map(([name, { description }]) => `${name}: ${description}`);
+command("manifests", "print YAML for the app", "kubelatch manifests crds --app app.ts | kubectl apply -f -")
+  .addArgument(new Argument("<kind>", kinds.join("; ")).choices(Object.keys(MANIFESTS)))
+  .action(async (kind: keyof typeof MANIFESTS, { app }: AppOptions) => {
+    const { printManifests } = await import("./print-manifests.ts");
+    await printManifests(await MANIFESTS[kind].load(), app);
+  });
+
+// A reader that has left, as `head` does, is no fault, and no reason to cut a running pass short.
+for (const stream of [process.stdout, process.stderr]) {
+  stream.on("error", (error: NodeJS.ErrnoException) => {
+    if (error.code !== "EPIPE") throw error;
+  });
+}
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (!isSetupError(error)) throw error;
+  // The app may have left timers or sockets behind.
+  process.stderr.write(`kubelatch: ${lines(error.message)}\n`, () => process.exit(1));
+}
