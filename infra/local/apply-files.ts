@@ -1,0 +1,96 @@
+import { readdir, readFile, stat } from "node:fs/promises";
+import { join } from "node:path";
+import { type Document, isNode, LineCounter, parseAllDocuments, type Tags } from "yaml";
+import { isObject } from "../../shared/util/json.ts";
+import { SetupError } from "../../shared/util/setup-error.ts";
+import { messageOf } from "../../shared/util/text.ts";
+
+/** An object as a person writes it. */
+export interface Manifest {
+  apiVersion: string;
+  kind: string;
+  metadata: { name: string; namespace?: string; [field: string]: unknown };
+  [field: string]: unknown;
+}
+
+const sources = new WeakMap<object, string>();
+
+/** The `file:line` of an object that came from `readManifests`. */
+export function sourceOf(object: object): string | undefined {
+  return sources.get(object);
+}
+
+/** The objects in a YAML or JSON file, or in those of a folder in name order. */
+export async function readManifests(path: string): Promise<Manifest[]> {
+  const objects: Manifest[] = [];
+  for (const file of await filesAt(path)) objects.push(...parseManifests(await readText(file), file));
+  return objects;
+}
+
+async function filesAt(path: string): Promise<string[]> {
+  let names: string[];
+  try {
+    if (!(await stat(path)).isDirectory()) return [path];
+    names = (await readdir(path)).filter((name) => /\.(ya?ml|json)$/.test(name));
+  } catch (error) {
+    const absent = (error as NodeJS.ErrnoException).code === "ENOENT";
+    throw new SetupError(`cannot read ${path}: ${absent ? "there is no such file or folder" : messageOf(error)}`);
+  }
+  if (names.length === 0) throw new SetupError(`${path} holds no .yaml, .yml or .json file`);
+  return names.sort().map((name) => join(path, name));
+}
+
+async function readText(file: string): Promise<string> {
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(await readFile(file));
+  } catch (error) {
+    throw new SetupError(`cannot read ${file} as UTF-8 text: ${messageOf(error)}`);
+  }
+}
+
+/** kubectl's YAML 1.1 leaves dates, `12:30` and digitless floats such as `.` as text, and knows `0o644`. */
+function asKubectl(tags: Tags): Tags {
+  const kept = tags.flatMap((tag): Tags => {
+    if (typeof tag === "string" || !tag.test) return [tag];
+    if (tag.format === "TIME" || tag.tag.endsWith(":timestamp")) return [];
+    return [tag.tag.endsWith(":float") ? { ...tag, test: new RegExp(`(?=^[-+]?\\.?\\d)${tag.test.source}`) } : tag];
+  });
+  return [...kept, { tag: "tag:yaml.org,2002:int", default: true, test: /^0o[0-7]+$/, resolve: Number }];
+}
+
+function parseManifests(text: string, file: string): Manifest[] {
+  const lineCounter = new LineCounter();
+  const at = (offset = 0): string => `${file}:${lineCounter.linePos(offset).line}`;
+  const documents = parseAllDocuments(text, {
+    version: "1.1",
+    customTags: asKubectl,
+    lineCounter,
+    prettyErrors: false,
+  });
+  return documents.flatMap((document) => {
+    const [error] = document.errors;
+    if (error) throw new SetupError(`${at(error.pos[0])}: ${error.message}`);
+    const source = at(isNode(document.contents) ? document.contents.range[0] : 0);
+    const value = contentOf(document, source);
+    if (value === null) return [];
+    const items = isObject(value) && value.kind === "List" && Array.isArray(value.items) ? value.items : [value];
+    return items.map((item) => checked(item, source));
+  });
+}
+
+function contentOf(document: Document, source: string): unknown {
+  try {
+    return document.toJS();
+  } catch (error) {
+    throw new SetupError(`${source}: ${messageOf(error)}`);
+  }
+}
+
+function checked(value: unknown, source: string): Manifest {
+  const { apiVersion, kind, metadata } = isObject(value) ? value : ({} as Partial<Manifest>);
+  const required = { apiVersion, kind, "metadata.name": isObject(metadata) ? metadata.name : undefined };
+  const [missing] = Object.entries(required).find(([, text]) => typeof text !== "string" || text === "") ?? [];
+  if (missing) throw new SetupError(`${source}: a Kubernetes object needs ${missing}, as a string`);
+  sources.set(value as Manifest, source);
+  return value as Manifest;
+}
