@@ -1,0 +1,140 @@
+import { generateKeyPairSync, randomBytes } from "node:crypto";
+import { readFile, writeFile } from "node:fs/promises";
+import http from "node:http";
+import https from "node:https";
+import { basename, join } from "node:path";
+import { text } from "node:stream/consumers";
+import { stringify } from "yaml";
+import { freePort } from "./ports.ts";
+
+/** How to run one program of the control plane. */
+export interface Component {
+  args: string[];
+  /** May reject while the program starts. Never true of another control plane that won a race for the port. */
+  isReady(signal: AbortSignal): Promise<boolean>;
+}
+
+/** The way in to an API server. `ca` is PEM, and is absent for plain HTTP. */
+export interface Access {
+  server: string;
+  ca?: string | undefined;
+  token: string;
+}
+
+const CONTROLLERS = "garbagecollector,namespace,job,deployment,replicaset,pvc-protection,ttl-after-finished";
+
+/** Writes the API server's signing key and token file into `dir`, and returns the admin's token. */
+export async function writeCredentials(dir: string): Promise<string> {
+  const token = randomBytes(24).toString("hex");
+  const { privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
+  await writeFile(join(dir, "signing.key"), privateKey.export({ type: "pkcs1", format: "pem" }), { mode: 0o600 });
+  await writeFile(join(dir, "tokens.csv"), `${token},admin,admin,system:masters\n`, { mode: 0o600 });
+  return token;
+}
+
+/** Writes a kubeconfig with one context, readable by this user only. */
+export async function writeKubeconfig(file: string, { server, ca, token }: Access): Promise<void> {
+  const name = "kubelatch-local";
+  const trust = ca
+    ? { "certificate-authority-data": Buffer.from(ca).toString("base64") }
+    : { "insecure-skip-tls-verify": true };
+  const config = {
+    apiVersion: "v1",
+    kind: "Config",
+    clusters: [{ name, cluster: { server, ...trust } }],
+    users: [{ name, user: { token } }],
+    contexts: [{ name, context: { cluster: name, user: name } }],
+    "current-context": name,
+  };
+  await writeFile(file, stringify(config), { mode: 0o600 });
+}
+
+/** The certificates that the API server made for itself at its first start. */
+export function readCa(dir: string): Promise<string> {
+  return readFile(join(dir, "apiserver.crt"), "utf8");
+}
+
+/** A single etcd on fresh ports. Its data is thrown away, so it never waits for the disk. */
+export async function etcd(dir: string): Promise<Component & { url: string }> {
+  const [port, peerPort] = [await freePort(), await freePort()];
+  const [url, peer] = [`http://127.0.0.1:${port}`, `http://127.0.0.1:${peerPort}`];
+  const name = basename(dir);
+  return {
+    url,
+    args: [
+      `--name=${name}`,
+      `--data-dir=${join(dir, `etcd-${port}`)}`,
+      `--listen-client-urls=${url}`,
+      `--advertise-client-urls=${url}`,
+      `--listen-peer-urls=${peer}`,
+      `--initial-advertise-peer-urls=${peer}`,
+      `--initial-cluster=${name}=${peer}`,
+      "--unsafe-no-fsync",
+    ],
+    isReady: async (signal) => (await ask(`${url}/v3/cluster/member/list`, { method: "POST", signal })).includes(name),
+  };
+}
+
+/** The API server on a fresh port. It is ready once its namespaces exist, a moment after it says so itself. */
+export async function apiServer(dir: string, etcdUrl: string, token: string): Promise<Component & { url: string }> {
+  const port = await freePort();
+  const url = `https://127.0.0.1:${port}`;
+  return {
+    url,
+    args: [
+      `--etcd-servers=${etcdUrl}`,
+      `--cert-dir=${dir}`,
+      "--bind-address=127.0.0.1",
+      "--advertise-address=127.0.0.1",
+      `--secure-port=${port}`,
+      "--endpoint-reconciler-type=none",
+      "--service-cluster-ip-range=10.0.0.0/16",
+      "--disable-admission-plugins=ServiceAccount",
+      `--service-account-key-file=${join(dir, "signing.key")}`,
+      `--service-account-signing-key-file=${join(dir, "signing.key")}`,
+      "--service-account-issuer=https://127.0.0.1",
+      `--token-auth-file=${join(dir, "tokens.csv")}`,
+      "--authorization-mode=RBAC",
+    ],
+    async isReady(signal) {
+      const options = { ca: await readCa(dir), headers: { authorization: `Bearer ${token}` }, signal };
+      await ask(`${url}/readyz`, options);
+      await ask(`${url}/api/v1/namespaces/default`, options);
+      return true;
+    },
+  };
+}
+
+/** The controller manager, with only the controllers that work without nodes. */
+export async function controllerManager(dir: string, kubeconfig: string): Promise<Component> {
+  const port = await freePort();
+  const certDir = join(dir, "controller-manager");
+  return {
+    args: [
+      `--kubeconfig=${kubeconfig}`,
+      `--controllers=${CONTROLLERS}`,
+      "--leader-elect=false",
+      "--bind-address=127.0.0.1",
+      `--secure-port=${port}`,
+      `--cert-dir=${certDir}`,
+      "--kube-api-qps=1000",
+      "--kube-api-burst=2000",
+    ],
+    async isReady(signal) {
+      const ca = await readFile(join(certDir, "kube-controller-manager.crt"));
+      return (await ask(`https://127.0.0.1:${port}/healthz?verbose`, { ca, signal })).includes("garbage");
+    },
+  };
+}
+
+/** The body of a 200 answer. Anything else rejects. */
+function ask(url: string, options: https.RequestOptions): Promise<string> {
+  return new Promise((resolve, reject) => {
+    const request = (url.startsWith("https:") ? https : http).request(url, { ...options, agent: false, timeout: 5000 });
+    request.on("response", (response) => {
+      text(response).then((body) => (response.statusCode === 200 ? resolve(body) : reject(new Error(body))), reject);
+    });
+    request.on("timeout", () => request.destroy(new Error("No answer")));
+    request.on("error", reject).end();
+  });
+}

@@ -1,0 +1,79 @@
+import { spawn } from "node:child_process";
+import { mkdtemp, rm } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { SetupError } from "../../shared/util/setup-error.ts";
+import { printable } from "../../shared/util/text.ts";
+
+/** A program that cannot outlive this process. */
+export interface Guarded {
+  readonly name: string;
+  /** Resolves with how it ended, such as `exited with code 1`. */
+  readonly ended: Promise<string>;
+  /** An error that says what happened and quotes the end of the program's output. */
+  failure(what: string): SetupError;
+  /** Kills it and all that it started, and waits. */
+  kill(): Promise<void>;
+}
+
+/** A private directory that cannot outlive this process. */
+export interface Scratch {
+  readonly path: string;
+  remove(): Promise<void>;
+}
+
+// A guardian waits for the end of a pipe that only we hold open, which comes however we die, even by SIGKILL.
+const RUN_GUARDED = 'exec 3<&0; { read -r _ <&3; kill -s KILL 0; } >/dev/null 2>&1 & exec "$@" </dev/null 3<&-';
+// The pause lets the programs that write to the directory die first.
+const REMOVE_IF_ORPHANED = 'read -r _ || { command -p sleep 1; command -p rm -rf -- "$1"; }';
+const KEPT_OUTPUT = 16_384;
+const QUOTED_LINES = 15;
+
+/** Runs a program in a process group of its own, so that Ctrl-C reaches us alone and we choose when it stops. */
+export function runGuarded(file: string, args: string[], env: NodeJS.ProcessEnv): Guarded {
+  const name = basename(file);
+  const child = spawn("/bin/sh", ["-c", RUN_GUARDED, name, file, ...args], { env, detached: true });
+  let output = "";
+  for (const stream of [child.stdout, child.stderr]) {
+    stream.setEncoding("utf8").on("data", (text: string) => {
+      output = (output + text).slice(-KEPT_OUTPUT);
+    });
+  }
+  const ended = new Promise<string>((resolve) => {
+    child.on("error", (error) => resolve(`could not be started (${error.message})`));
+    child.on("close", (code, signal) => resolve(signal ? `was killed by ${signal}` : `exited with code ${code}`));
+  });
+  return {
+    name,
+    ended,
+    failure(what) {
+      const lines = output.split(/[\r\n]+/).filter((line) => line.trim());
+      const tail = lines.slice(-QUOTED_LINES).map((line) => `\n  ${printable(line)}`);
+      return new SetupError(`${name} ${what}.${tail.length > 0 ? " Its log ends:" : ""}${tail.join("")}`);
+    },
+    async kill() {
+      // Node closes the pipe when the program exits, and the guardian then clears the rest of the group.
+      child.kill("SIGKILL");
+      await ended;
+    },
+  };
+}
+
+/** Makes a directory whose path starts with `prefix` in `parent`, readable by this user only. */
+export async function makeScratch(parent: string, prefix: string): Promise<Scratch> {
+  const path = await mkdtemp(join(parent, prefix)).catch((cause: Error) => {
+    throw new SetupError(`Cannot make a directory in ${printable(parent)}: ${printable(cause.message)}`, { cause });
+  });
+  const guardian = spawn("/bin/sh", ["-c", REMOVE_IF_ORPHANED, "guardian", path], {
+    detached: true,
+    stdio: ["pipe", "ignore", "ignore"],
+  });
+  const ended = new Promise((resolve) => guardian.on("close", resolve).on("error", resolve));
+  return {
+    path,
+    async remove() {
+      await rm(path, { recursive: true, force: true, maxRetries: 3 });
+      guardian.kill("SIGKILL");
+      await ended;
+    },
+  };
+}

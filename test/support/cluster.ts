@@ -1,0 +1,22 @@
+import { randomBytes } from "node:crypto";
+import { inject } from "vitest";
+import { Api } from "../../shared/kube/api.ts";
+import { connect } from "../../shared/kube/connect.ts";
+
+/** The control plane that all tests share. Keep to your own namespaces and API groups in it. */
+export const cluster = inject("cluster");
+
+/** An admin's client for the shared control plane. */
+export const api = new Api(await connect({ kubeconfig: cluster.kubeconfig }));
+
+/** A DNS label that no other test has. */
+export function unique(prefix: string): string {
+  return `${prefix}-${randomBytes(4).toString("hex")}`;
+}
+
+/** Makes a fresh namespace and returns its name. */
+export async function createNamespace(): Promise<string> {
+  const name = unique("test");
+  await api.transport.request({ method: "POST", path: "/api/v1/namespaces", body: { metadata: { name } } });
+  return name;
+}
