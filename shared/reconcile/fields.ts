@@ -30,7 +30,7 @@ export function ownedPart(live: unknown, set: FieldSet, others: FieldSet[]): unk
     ownedPart(
       value,
       below(set, member) ?? {},
-      others.flatMap((other) => below(other, member) ?? []),
+      others.flatMap<FieldSet>((other) => below(other, member) ?? []),
     );
 
   if (Array.isArray(live)) {

@@ -31,7 +31,7 @@ export class OwnStatus {
     this.#status = isObject(object.status) ? object.status : {};
     this.#types = types;
     this.#set = below(ours?.fieldsV1, "f:status") ?? {};
-    this.#others = others.flatMap((entry) => below(entry.fieldsV1, "f:status") ?? []);
+    this.#others = others.flatMap<FieldSet>((entry) => below(entry.fieldsV1, "f:status") ?? []);
     this.#keyed = [this.#set, ...this.#others].some((set) =>
       membersOf(below(set, CONDITIONS)).some((member) => member.startsWith("k:")),
     );

@@ -65,7 +65,9 @@ export class Scope {
     this.#check();
     if (request.method === "GET") return transport.request<T>({ ...request, signal: this.signal });
     // Aborting a write would not recall it, and it could then land after the next pass had read.
-    const write = transport.request<T>({ ...request, signal: this.#lease.signal, beforeSend: () => this.#check() });
+    const { deadline } = this.#lease;
+    const timeout = deadline === undefined ? undefined : Math.max(Math.min(deadline - Date.now(), 30_000), 1);
+    const write = transport.request<T>({ ...request, timeout, beforeSend: () => this.#check() });
     this.#writes.add(write);
     return write.finally(() => this.#writes.delete(write));
   }
