@@ -4,6 +4,7 @@ import { homedir } from "node:os";
 import { delimiter, isAbsolute, join, resolve } from "node:path";
 import { SetupError } from "../../shared/util/setup-error.ts";
 import { messageOf, printable } from "../../shared/util/text.ts";
+import { type DownloadOptions, download } from "./download.ts";
 import { makeScratch, runGuarded } from "./processes.ts";
 
 /** The paths of a control plane's programs. */
@@ -14,9 +15,7 @@ export interface Binaries {
   controllerManager: string | undefined;
 }
 
-export interface FindOptions {
-  onProgress?: ((line: string) => void) | undefined;
-  signal?: AbortSignal | undefined;
+export interface FindOptions extends DownloadOptions {
   /** `process.env` unless given. */
   env?: NodeJS.ProcessEnv;
 }
@@ -32,13 +31,13 @@ const NEEDED = "etcd, kube-apiserver and kubectl";
 
 /** Looks in `KUBEBUILDER_ASSETS`, on `PATH` and in the cache, and failing those installs into the cache. */
 export async function findBinaries(options: FindOptions = {}): Promise<Binaries> {
-  const { onProgress, signal, env = process.env } = options;
-  if (process.platform === "win32") {
+  const { onProgress, signal, env = process.env, platform = process.platform } = options;
+  if (platform === "win32") {
     throw new SetupError("A local control plane needs Linux or macOS. On Windows, run this under WSL.");
   }
   const cacheHome = env.XDG_CACHE_HOME && isAbsolute(env.XDG_CACHE_HOME) ? env.XDG_CACHE_HOME : undefined;
   const cache = join(cacheHome ?? join(homedir(), ".cache"), "kubelatch");
-  const home = join(cache, `kubernetes-${KUBERNETES}-${process.platform}-${process.arch}`);
+  const home = join(cache, `kubernetes-${KUBERNETES}-${platform}-${process.arch}`);
   const assets = env.KUBEBUILDER_ASSETS ? [resolve(env.KUBEBUILDER_ASSETS)] : [];
   const path = (env.PATH ?? "").split(delimiter).filter(isAbsolute);
   if (assets[0] && !which("kube-apiserver", assets)) {
@@ -93,11 +92,14 @@ function isProgram(file: string): boolean {
   }
 }
 
-function installers(path: string[], options: FindOptions & { env: NodeJS.ProcessEnv }): Installer[] {
+function installers(path: string[], options: FindOptions): Installer[] {
   const conda = ["micromamba", "mamba", "conda"].map((name) => which(name, path)).find(Boolean);
-  const all: Installer[] = [];
-  if (conda) all.push({ source: "conda-forge", run: (prefix, scratch) => runConda(conda, prefix, scratch, options) });
-  return all;
+  const project: Installer = {
+    source: "the Kubernetes project",
+    run: (prefix) => download(KUBERNETES, prefix, options),
+  };
+  if (!conda) return [project];
+  return [{ source: "conda-forge", run: (prefix, scratch) => runConda(conda, prefix, scratch, options) }, project];
 }
 
 /** Builds the whole prefix aside and renames it into place, so that the cache is either absent or complete. */
