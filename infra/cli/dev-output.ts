@@ -1,0 +1,116 @@
+import { accessSync, constants, realpathSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { type App, ownResources } from "../../shared/define/app.ts";
+import { createLogger, formatLine, type HostLogger } from "../../shared/hosts/log.ts";
+import { resourceName } from "../../shared/kube/types.ts";
+import { formatKey, type Outcome, type PassReport } from "../../shared/reconcile/outcome.ts";
+import { formatDuration } from "../../shared/util/duration.ts";
+import { printable, truncate } from "../../shared/util/text.ts";
+import type { ControlPlane } from "../local/control-plane.ts";
+
+const STYLES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33 };
+type Style = keyof typeof STYLES;
+
+const OUTCOME_STYLES: Record<Outcome["type"], Style> = {
+  done: "green",
+  pending: "yellow",
+  retry: "red",
+  stalled: "red",
+  again: "dim",
+  skipped: "dim",
+};
+
+/** All that `kubelatch dev` prints. */
+export class DevOutput {
+  readonly #coloured = process.stdout.isTTY && !process.env.NO_COLOR && process.env.TERM !== "dumb";
+  #muted = false;
+  /** The stack of the failure that the next pass line reports. */
+  #frames: string[] = [];
+
+  progress(text: string): void {
+    this.#print(this.#paint("dim", text));
+  }
+
+  /** Prints nothing further: what fails while the cluster goes away is no news. */
+  mute(): void {
+    this.#muted = true;
+  }
+
+  /** Says how to reach the cluster, and what in it is not real. */
+  welcome(app: App, { kubeconfig, kubectl, hasControllerManager }: ControlPlane): void {
+    const primaries = [...new Set(app.controllers.map((controller) => controller.for))];
+    const own = primaries.filter((resource) => ownResources(app).includes(resource));
+    const names = (own.length > 0 ? own : primaries).map(resourceName).join(",");
+    const command = `${commandFor(kubectl)} --kubeconfig ${quote(kubeconfig)} get ${names} -A`;
+    this.#print(
+      "",
+      `KUBECONFIG=${printable(kubeconfig)}`,
+      "",
+      "Try this in another terminal:",
+      `  ${this.#paint("bold", command)}`,
+      "",
+      "The API server is real. Pods are simulated: they report as running, but no container runs.",
+      ...(hasControllerManager
+        ? []
+        : [
+            "There is no kube-controller-manager: Deployments and Jobs make no pods, and nothing is garbage collected.",
+          ]),
+      "Ctrl-C stops the cluster and deletes its data.",
+      "",
+    );
+  }
+
+  pass({ key, outcome, condition, duration }: PassReport): void {
+    const why = "message" in outcome ? outcome.message : condition?.status === "True" ? "" : condition?.message;
+    const reason = condition?.status === "True" ? "" : condition?.reason;
+    const parts = [
+      this.#paint("dim", new Date().toTimeString().slice(0, 8)),
+      printable(`${key.controller} ${formatKey(key)}`),
+      this.#paint(OUTCOME_STYLES[outcome.type], outcome.type.padEnd(7)),
+      condition && printable(`${condition.type}=${condition.status}`),
+      printable(truncate([reason, why].filter(Boolean).join(": "), 1000)),
+      this.#paint("dim", `(${formatDuration(duration)})`),
+    ];
+    this.#print(parts.filter(Boolean).join(" "), ...this.#frames.splice(0).map((frame) => this.#paint("dim", frame)));
+  }
+
+  /** A logger for people, without the lines that `pass` and `welcome` replace. */
+  logger(level: string): HostLogger {
+    const write = (line: string): void => {
+      const { pass, ...record } = JSON.parse(line);
+      if (record.msg === "pass ended" && "outcome" in record) {
+        this.#frames = record.attempt ? [] : formatLine(record).split("\n").slice(1);
+      } else if (pass || record.msg !== "listening") {
+        this.#print(formatLine(record));
+      }
+    };
+    return createLogger({ level, destination: { write } });
+  }
+
+  #paint(style: Style, text: string): string {
+    return this.#coloured ? `\x1b[${STYLES[style]}m${printable(text)}\x1b[0m` : printable(text);
+  }
+
+  #print(...lines: string[]): void {
+    if (!this.#muted) process.stdout.write(`${lines.join("\n")}\n`);
+  }
+}
+
+/** Plain `kubectl` only if that would run this very program in another terminal. */
+function commandFor(kubectl: string): string {
+  // npm puts these folders on the PATH of scripts alone.
+  const folders = (process.env.PATH ?? "").split(delimiter).filter((folder) => !folder.includes("node_modules"));
+  const [first] = folders.flatMap((folder) => {
+    try {
+      accessSync(join(folder, "kubectl"), constants.X_OK);
+      return [realpathSync(join(folder, "kubectl"))];
+    } catch {
+      return [];
+    }
+  });
+  return first === realpathSync(kubectl) ? "kubectl" : quote(kubectl);
+}
+
+function quote(word: string): string {
+  return /^[\w./:@+-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+}
