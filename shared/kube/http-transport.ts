@@ -1,0 +1,162 @@
+import { setMaxListeners } from "node:events";
+import { setAlarm } from "../util/alarm.ts";
+import { messageOf } from "../util/text.ts";
+import type { Credentials, Identity } from "./credentials.ts";
+import { type ApiError, ConnectionError, isApiError } from "./errors.ts";
+import { Exchange, type OnCancel } from "./exchange.ts";
+import { Pool } from "./pool.ts";
+import { bodyOf, refusalOf } from "./reply.ts";
+import type { ApiRequest, Transport } from "./transport.ts";
+
+export interface TransportOptions {
+  /** Told of every attempt as it ends, or of a stream as it is accepted. `"error"` means no complete reply. */
+  onRequest?: ((info: { method: ApiRequest["method"]; code: number | "error"; seconds: number }) => void) | undefined;
+}
+
+const DEFAULT_TIMEOUT = 30_000;
+const MAX_RETRIES = 5;
+/** For a 429 that names no delay. */
+const DEFAULT_WAIT = 1000;
+/** A request that is told to wait longer fails instead, with `retryAfter` for its caller. */
+const LONGEST_WAIT = 60_000;
+
+/** A transport over one pool of kept-alive connections. */
+export function httpTransport(credentials: Credentials, options: TransportOptions = {}): Transport {
+  const pool = new Pool(credentials);
+  const cancels = new Set<(reason: unknown) => void>();
+  let closed: ConnectionError | undefined;
+  let pausedUntil = 0;
+
+  const cancellation =
+    (signal: AbortSignal | undefined): OnCancel =>
+    (cancel) => {
+      const abort = (): void => cancel(signal?.reason);
+      cancels.add(cancel);
+      signal?.addEventListener("abort", abort);
+      return () => {
+        cancels.delete(cancel);
+        signal?.removeEventListener("abort", abort);
+      };
+    };
+
+  function checkOpen({ signal }: ApiRequest): void {
+    signal?.throwIfAborted();
+    if (closed) throw closed;
+  }
+
+  /** The identity to send, once `notBefore` and any pause have passed. */
+  async function ready(request: ApiRequest, notBefore: number, onCancel: OnCancel): Promise<Identity> {
+    for (;;) {
+      checkOpen(request);
+      const due = Math.max(notBefore, pausedUntil);
+      if (Date.now() < due) {
+        await waitUntil(due, onCancel);
+        continue;
+      }
+      const pending = credentials.identity();
+      const identity = pending instanceof Promise ? await waitFor(pending.catch(unusable), onCancel) : pending;
+      if (Date.now() >= pausedUntil) return identity;
+    }
+  }
+
+  function open(request: ApiRequest, body: Buffer | undefined, identity: Identity, onCancel: OnCancel): Exchange {
+    request.beforeSend?.();
+    checkOpen(request);
+    return new Exchange(pool.open(request, body, identity), body, request.timeout ?? DEFAULT_TIMEOUT, onCancel);
+  }
+
+  async function receive(exchange: Exchange, { method }: ApiRequest, streaming: boolean): Promise<unknown> {
+    const started = performance.now();
+    let code: number | "error" = "error";
+    try {
+      const response = await exchange.response;
+      const status = response.statusCode ?? 0;
+      const accepted = status >= 200 && status < 300;
+      const text = accepted && streaming ? "" : await exchange.text(response);
+      code = status;
+      if (!accepted) throw refusalOf(response, text);
+      return streaming ? exchange.lines(response) : bodyOf(response, text);
+    } finally {
+      options.onRequest?.({ method, code, seconds: (performance.now() - started) / 1000 });
+    }
+  }
+
+  /** Only what the server refused, or a read, is ever sent again: a write with no reply may have happened. */
+  async function send(request: ApiRequest, streaming: boolean): Promise<unknown> {
+    // Any number of requests may share one signal.
+    if (request.signal) setMaxListeners(0, request.signal);
+    const onCancel = cancellation(request.signal);
+    const body = request.body === undefined ? undefined : Buffer.from(JSON.stringify(request.body));
+    let retries = 0;
+    let notBefore = 0;
+    let redialled = false;
+    let refused: { identity: Identity; error: ApiError } | undefined;
+    for (;;) {
+      const identity = await ready(request, notBefore, onCancel);
+      if (refused && isSame(identity, refused.identity)) throw refused.error;
+      const exchange = open(request, body, identity, onCancel);
+      try {
+        return await receive(exchange, request, streaming);
+      } catch (error) {
+        // When one idle connection is dead, the others usually are.
+        if (exchange.stale) pool.dropIdle();
+        if (exchange.stale && request.method === "GET" && !redialled) {
+          redialled = true;
+        } else if (isApiError(error, 401) && credentials.refresh && !refused) {
+          refused = { identity, error };
+          credentials.refresh(identity);
+        } else {
+          const wait = waitAfter(error);
+          if (wait === undefined) throw error;
+          notBefore = Date.now() + Math.min(wait, LONGEST_WAIT);
+          if (isApiError(error, 429)) pausedUntil = Math.max(pausedUntil, notBefore);
+          if (wait > LONGEST_WAIT || ++retries > MAX_RETRIES) throw error;
+        }
+      }
+    }
+  }
+
+  return {
+    server: credentials.server,
+    request: <T>(request: ApiRequest) => send(request, false) as Promise<T>,
+    stream: <T>(request: ApiRequest) => send(request, true) as Promise<AsyncIterable<T>>,
+    close() {
+      closed ??= new ConnectionError("the connection to the API server was closed");
+      for (const cancel of cancels) cancel(closed);
+      credentials.close?.();
+      pool.close();
+    },
+  };
+}
+
+/** How long the server asked us to wait before trying again, if it did. */
+function waitAfter(error: unknown): number | undefined {
+  if (!isApiError(error)) return undefined;
+  if (error.code === 429) return error.retryAfter ?? DEFAULT_WAIT;
+  return error.code >= 500 ? error.retryAfter : undefined;
+}
+
+function isSame(one: Identity, other: Identity): boolean {
+  return one.authorization === other.authorization && one.cert === other.cert;
+}
+
+/** Credentials that cannot be fetched now may be later, so this is retried like any other outage. */
+function unusable(cause: unknown): never {
+  throw new ConnectionError(messageOf(cause), { cause });
+}
+
+function waitFor<T>(promise: Promise<T>, onCancel: OnCancel): Promise<T> {
+  let unlisten: () => void;
+  return new Promise<T>((resolve, reject) => {
+    unlisten = onCancel(reject);
+    promise.then(resolve, reject);
+  }).finally(() => unlisten());
+}
+
+function waitUntil(due: number, onCancel: OnCancel): Promise<void> {
+  let cancel: () => void;
+  const rung = new Promise<void>((ring) => {
+    cancel = setAlarm(due, ring);
+  });
+  return waitFor(rung, onCancel).finally(() => cancel());
+}

@@ -1,0 +1,75 @@
+import http from "node:http";
+import https from "node:https";
+import { createSecureContext } from "node:tls";
+import { urlToHttpOptions } from "node:url";
+import type { Credentials, Identity } from "./credentials.ts";
+import type { ApiRequest } from "./transport.ts";
+
+/** Below the 60 s at which many load balancers drop an idle connection, so that a write seldom meets a dead one. */
+const IDLE_TIMEOUT = 50_000;
+
+/** The kept-alive connections to one API server. */
+export class Pool {
+  readonly #credentials: Credentials;
+  readonly #target: http.RequestOptions;
+  readonly #prefix: string;
+  readonly #client: typeof http | typeof https;
+  #agent: http.Agent | undefined;
+  #cert: string | undefined;
+
+  constructor(credentials: Credentials) {
+    const url = new URL(credentials.server);
+    const { protocol, hostname, port } = urlToHttpOptions(url);
+    this.#credentials = credentials;
+    this.#target = { protocol, hostname, port };
+    this.#prefix = url.pathname.replace(/\/+$/, "");
+    this.#client = protocol === "https:" ? https : http;
+  }
+
+  /** Starts a request, which the caller must end with `body`. */
+  open(request: ApiRequest, body: Buffer | undefined, identity: Identity): http.ClientRequest {
+    const headers: http.OutgoingHttpHeaders = {
+      accept: request.accept ?? "application/json",
+      "user-agent": "kubelatch",
+      ...this.#credentials.headers,
+    };
+    if (identity.authorization) headers.authorization = identity.authorization;
+    if (body) {
+      headers["content-type"] = request.contentType ?? "application/json";
+      // Node frames no body on a DELETE unless it is told the length.
+      headers["content-length"] = body.length;
+    }
+    const path = this.#prefix + request.path + queryOf(request);
+    const agent = this.#agentFor(identity);
+    return this.#client.request({ ...this.#target, method: request.method, path, headers, agent });
+  }
+
+  /** Closes the connections that no request is using. */
+  dropIdle(): void {
+    for (const socket of Object.values(this.#agent?.freeSockets ?? {}).flat()) socket?.destroy();
+  }
+
+  close(): void {
+    this.#agent?.destroy();
+  }
+
+  /** A connection keeps the certificate that it shook hands with, so a new certificate needs new connections. */
+  #agentFor({ cert, key }: Identity): http.Agent {
+    if (this.#agent && cert === this.#cert) return this.#agent;
+    const { ca, ...tls } = this.#credentials.tls ?? {};
+    const secureContext = createSecureContext({ ca, cert, key });
+    const options = { ...tls, secureContext, keepAlive: true, timeout: IDLE_TIMEOUT };
+    this.dropIdle();
+    if (this.#agent) this.#agent.maxFreeSockets = 0;
+    this.#agent = this.#credentials.createAgent?.(options) ?? new this.#client.Agent(options);
+    this.#cert = cert;
+    return this.#agent;
+  }
+}
+
+function queryOf({ query }: ApiRequest): string {
+  if (!query) return "";
+  const params = new URLSearchParams();
+  for (const [name, value] of Object.entries(query)) if (value !== undefined) params.append(name, String(value));
+  return params.size > 0 ? `?${params}` : "";
+}

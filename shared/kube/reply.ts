@@ -1,0 +1,53 @@
+import type { IncomingMessage } from "node:http";
+import { truncate } from "../util/text.ts";
+import { ApiError, ConnectionError } from "./errors.ts";
+
+/** A gateway's error page is no use in full. */
+const LONGEST_TEXT_ERROR = 1024;
+
+function isJson(response: IncomingMessage): boolean {
+  return response.headers["content-type"]?.startsWith("application/json") ?? false;
+}
+
+/** The parser's own message would quote the text, which may be a Secret. */
+function parse(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new ConnectionError("the API server sent malformed JSON");
+  }
+}
+
+/** The body of a 2xx reply: parsed if it is JSON, else text. */
+export function bodyOf(response: IncomingMessage, text: string): unknown {
+  return text !== "" && isJson(response) ? parse(text) : text;
+}
+
+/** The error for any other reply, whose body need not be what its content type says. */
+export function refusalOf(response: IncomingMessage, text: string): ApiError {
+  let body: unknown;
+  try {
+    body = parse(text);
+  } catch {
+    body = truncate(text, LONGEST_TEXT_ERROR);
+  }
+  return new ApiError(response.statusCode ?? 0, body, retryAfterOf(response));
+}
+
+function retryAfterOf({ headers: { "retry-after": header } }: IncomingMessage): number | undefined {
+  if (!header) return undefined;
+  const ms = Number.isNaN(Number(header)) ? Date.parse(header) - Date.now() : Number(header) * 1000;
+  return Number.isFinite(ms) ? Math.max(0, ms) : undefined;
+}
+
+/** One JSON value a line. Chunks are pulled only as values are. */
+export async function* jsonLines(chunks: AsyncIterable<string>): AsyncGenerator<unknown> {
+  let rest = "";
+  for await (const chunk of chunks) {
+    const lines = chunk.split("\n");
+    lines[0] = rest + lines[0];
+    rest = lines.pop() ?? "";
+    for (const line of lines) if (line.trim() !== "") yield parse(line);
+  }
+  if (rest.trim() !== "") throw new ConnectionError("the stream from the API server ended in the middle of a line");
+}
