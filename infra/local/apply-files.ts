@@ -48,12 +48,14 @@ async function readText(file: string): Promise<string> {
   }
 }
 
-/** kubectl's YAML 1.1 leaves dates, `12:30` and digitless floats such as `.` as text, and knows `0o644`. */
+const HAS_DIGITS = /^(?=[-+]?\.?\d)(?![-+]?0[xb]_*$)/;
+
+/** kubectl's YAML 1.1 leaves dates, `12:30` and digitless numbers such as `.` as text, and knows `0o644`. */
 function asKubectl(tags: Tags): Tags {
   const kept = tags.flatMap((tag): Tags => {
     if (typeof tag === "string" || !tag.test) return [tag];
     if (tag.format === "TIME" || tag.tag.endsWith(":timestamp")) return [];
-    return [tag.tag.endsWith(":float") ? { ...tag, test: new RegExp(`(?=^[-+]?\\.?\\d)${tag.test.source}`) } : tag];
+    return [/:(int|float)$/.test(tag.tag) ? { ...tag, test: new RegExp(HAS_DIGITS.source + tag.test.source) } : tag];
   });
   return [...kept, { tag: "tag:yaml.org,2002:int", default: true, test: /^0o[0-7]+$/, resolve: Number }];
 }
