@@ -43,8 +43,13 @@ export interface ControlPlane {
 }
 
 const START_TIMEOUT = 120_000;
-// Nothing is inherited, since etcd reads ETCD_* as flags and Go reads proxy settings. etcd 3.4 needs this one on Arm.
-const ENV = process.arch === "arm64" ? { ETCD_UNSUPPORTED_ARCH: "arm64" } : {};
+// Nothing is inherited, since etcd reads ETCD_* as flags and Go reads proxy settings.
+// These are variables because an etcd that does not know one ignores it, where it would refuse a flag.
+const ENV = {
+  // etcd 3.4 cannot be asked for its progress, and without it a watch that names no resourceVersion ends in a 504.
+  ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL: "500ms",
+  ...(process.arch === "arm64" && { ETCD_UNSUPPORTED_ARCH: "arm64" }),
+};
 
 /** Starts a control plane, and resolves when it is ready. A start that fails leaves nothing behind. */
 export async function startControlPlane(options: ControlPlaneOptions = {}): Promise<ControlPlane> {

@@ -6,6 +6,7 @@ import { createInterface } from "node:readline";
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from "vitest";
 import { findBinaries } from "../../infra/local/binaries.ts";
 import { startControlPlane } from "../../infra/local/control-plane.ts";
+import { api, createNamespace } from "../support/cluster.ts";
 
 let root: string;
 let temp: string;
@@ -62,6 +63,18 @@ test("it runs workloads, keeps its data over a restart, reports only a real deat
   expect([...pids("etcd"), ...pids("kube-apiserver")]).toEqual([]);
   await expect(plane.restartApiServer()).rejects.toThrow("has been stopped");
   await nothingIsLeft();
+});
+
+test("a watch that names no resourceVersion works on a kind that is not being written", async () => {
+  const path = `/api/v1/namespaces/${await createNamespace()}/podtemplates`;
+  const template = { spec: { containers: [{ name: "web", image: "web" }] } };
+  await api.transport.request({ method: "POST", path, body: { metadata: { name: "quiet" }, template } });
+  // A write to another kind takes etcd's revision past the last that the cache of this kind has seen.
+  await createNamespace();
+  const events = (await api.transport.stream({ method: "GET", path, query: { watch: true } }))[Symbol.asyncIterator]();
+  const first = await events.next();
+  await events.return();
+  expect(first.value).toMatchObject({ type: "ADDED", object: { metadata: { name: "quiet" } } });
 });
 
 test("a component that cannot start is named, with the end of its log", async () => {
