@@ -21,7 +21,11 @@ export function linkPackages(): Plugin {
     name: "link-packages",
     setup(build) {
       build.onResolve({ filter: /^kubelatch(\/[\w-]+)?$/ }, (args) => {
-        return link(createRequire(import.meta.url).resolve(args.path), args);
+        try {
+          return link(createRequire(import.meta.url).resolve(args.path), args);
+        } catch {
+          return { errors: [{ text: `kubelatch has no "${args.path}". Import from "kubelatch"` }] };
+        }
       });
       build.onResolve({ filter: BARE }, async (args) => {
         if (args.pluginData === NESTED || args.kind === "entry-point") return undefined;
@@ -45,12 +49,13 @@ export function readSources(sources: Map<string, string>): Plugin {
         const text = await readFile(path, "utf8");
         sources.set(path, text);
         if (!/^\.[cm]?[jt]s$/.test(extname(path)) || !text.includes("import.meta")) return undefined;
+        const url = pathToFileURL(path).href;
         const define = {
-          "import.meta.url": JSON.stringify(pathToFileURL(path).href),
+          "import.meta.url": JSON.stringify(url),
           "import.meta.filename": JSON.stringify(path),
           "import.meta.dirname": JSON.stringify(dirname(path)),
         };
-        return transform(text, { loader: "ts", define, sourcefile: path, sourcemap: "inline" }).then(
+        return transform(text, { loader: "ts", define, sourcefile: url, sourcemap: "inline" }).then(
           ({ code }) => ({ contents: code, loader: "ts" }),
           // The bundler meets the same syntax error next, and reports it with the others.
           () => undefined,

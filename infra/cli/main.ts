@@ -45,7 +45,7 @@ command("dev", "run the app on a local control plane", "kubelatch dev --app app.
 for (const [name, host] of Object.entries(HOSTS)) {
   command(name, host.description, ...host.examples).action(async ({ app }: AppOptions) => {
     const { runHost } = await import("./run-host.ts");
-    await runHost(await host.load(), app);
+    await runHost(host.load, app);
   });
 }
 

@@ -5,7 +5,10 @@ import { loadApp } from "../build/load-app.ts";
 export type StartHost = (options: HostOptions & { app: App; build: string }) => Promise<Host>;
 
 /** Runs the app in `file` on a host until the process is told to stop. */
-export async function runHost(start: StartHost, file: string): Promise<void> {
-  const { app, build } = await loadApp(file);
-  await runProcess((base) => start({ ...base, app, build }));
+export async function runHost(load: () => Promise<StartHost>, file: string): Promise<void> {
+  await runProcess(async (base) => {
+    const { app, build } = await loadApp(file);
+    const start = await load();
+    return start({ ...base, app, build });
+  });
 }

@@ -1,0 +1,78 @@
+import { cpSync, existsSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { expect, test } from "vitest";
+import manifest from "../../package.json" with { type: "json" };
+import { widgetApp } from "../cli/support.ts";
+import { env, installWidget, READY, uniqueGroup } from "../cli/widgets.ts";
+import { ROOT, startProcess, tempFolder } from "../support/process.ts";
+
+async function succeed(cwd: string, command: string, ...args: string[]) {
+  const quiet = { npm_config_prefer_offline: "true", npm_config_audit: "false", npm_config_fund: "false" };
+  const run = startProcess(command, args, { cwd, env: { ...quiet, npm_config_update_notifier: "false" } });
+  expect(await run.exited, run.stdout() + run.stderr()).toBe(0);
+  return run.stdout();
+}
+
+/** What a commit of the work tree would hold. Packing builds, which must not touch the checkout's dist/. */
+async function copyWorkTree() {
+  const copy = tempFolder();
+  const files = await succeed(ROOT, "git", "ls-files", "-z", "--cached", "--others", "--exclude-standard");
+  for (const file of files.split("\0")) {
+    if (file && existsSync(join(ROOT, file))) cpSync(join(ROOT, file), join(copy, file));
+  }
+  return copy;
+}
+
+const SOURCES = {
+  async "npm pack"(copy: string) {
+    symlinkSync(join(ROOT, "node_modules"), join(copy, "node_modules"));
+    await succeed(copy, "npm", "pack");
+    return join(copy, `kubelatch-${manifest.version}.tgz`);
+  },
+  async "a git URL"(copy: string) {
+    const settings = ["user.name=test", "user.email=test@example.com", "commit.gpgsign=false"];
+    await succeed(copy, "git", "init", "--quiet");
+    await succeed(copy, "git", "add", "--all");
+    await succeed(copy, "git", ...settings.flatMap((setting) => ["-c", setting]), "commit", "--quiet", "-m", "Copy");
+    return `git+${pathToFileURL(copy)}`;
+  },
+};
+
+const WRONG = `import { type InputOf, kinds } from "kubelatch";
+export const map: InputOf<typeof kinds.ConfigMap> = { metadata: { name: "a" }, data: { n: 1 } };`;
+
+test.for(Object.keys(SOURCES))(
+  "installed from %s, it runs a user's app and checks its types",
+  { timeout: 600_000 },
+  async (source) => {
+    const group = uniqueGroup();
+    const compilerOptions = { module: "nodenext", strict: true, noEmit: true, skipLibCheck: false };
+    const cwd = tempFolder({
+      "package.json": JSON.stringify({ private: true, type: "module" }),
+      "tsconfig.json": JSON.stringify({ compilerOptions }),
+      "app.ts": widgetApp(group),
+    });
+    await succeed(cwd, "npm", "install", await SOURCES[source](await copyWorkTree()));
+    expect(readdirSync(join(cwd, "node_modules/kubelatch"))).not.toContain("test");
+
+    const kubelatch = (...args: string[]) => {
+      return startProcess(join(cwd, "node_modules/.bin/kubelatch"), [...args, "--app", "app.ts"], { cwd, env });
+    };
+    const widget = await installWidget(kubelatch("manifests", "crds"), group);
+    const run = kubelatch("run");
+    await run.port();
+    await expect.poll(widget.status).toMatchObject(READY);
+    run.kill();
+    expect(await run.exited).toBe(0);
+
+    const tsc = join(ROOT, "node_modules/.bin/tsc");
+    await succeed(cwd, tsc);
+    writeFileSync(join(cwd, "wrong-spec.ts"), widgetApp(group, "widget.spec.size.toUpperCase();"));
+    writeFileSync(join(cwd, "wrong-child.ts"), WRONG);
+    const check = startProcess(tsc, ["--pretty", "false", "--skipLibCheck"], { cwd });
+    expect(await check.exited).not.toBe(0);
+    expect(check.stdout()).toMatch(/wrong-spec\.ts.*'toUpperCase' does not exist on type 'number'/);
+    expect(check.stdout()).toMatch(/wrong-child\.ts.*'number' is not assignable to type 'string'/);
+  },
+);
