@@ -1,0 +1,228 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { defineApp, defineResource } from "kubelatch";
+import { test as base, expect, vi } from "vitest";
+import * as z from "zod";
+import { installCrds } from "../../infra/local/apply.ts";
+import { crdOf } from "../../infra/manifests/crd.ts";
+import { createLogger } from "../../shared/hosts/log.ts";
+import { startRun } from "../../shared/hosts/run.ts";
+import { readSettings } from "../../shared/hosts/settings.ts";
+import { EVENT } from "../../shared/reconcile/events.ts";
+import { api, cluster, createNamespace, unique } from "./cluster.ts";
+import { startProxy } from "./proxy.ts";
+
+export const CRD = {
+  group: "apiextensions.k8s.io",
+  version: "v1",
+  kind: "CustomResourceDefinition",
+  plural: "customresourcedefinitions",
+  scope: "Cluster",
+};
+
+/** Waits until `check` stops throwing. */
+export const until = (check, timeout = 40_000) => vi.waitFor(check, { timeout, interval: 40 });
+
+/** A promise that the test resolves, to hold a pass or a request at a known point. */
+export function gate() {
+  let open;
+  const opened = new Promise((resolve) => {
+    open = resolve;
+  });
+  return { open, opened };
+}
+
+/** Calls `edit` every `ms` until the returned function is called. A slow server slows it down instead of drowning. */
+export function keepEditing(edit, ms) {
+  let editing = true;
+  const done = (async () => {
+    while (editing) await Promise.all([edit(), sleep(ms)]);
+  })();
+  return () => {
+    editing = false;
+    return done;
+  };
+}
+
+export const conditionOf = (object, type = "Ready") => object?.status?.conditions?.find((each) => each.type === type);
+
+/** One test's own namespace, kinds and app, on the shared API server. */
+export class Rig {
+  app = unique("app");
+  /** Reports of the passes that have ended, and every log line. */
+  passes = [];
+  logs = [];
+  /** Settings for every host that this rig starts. */
+  env = {};
+  namespace;
+  #cleanups = [];
+
+  defer(cleanup) {
+    this.#cleanups.push(cleanup);
+  }
+
+  async close() {
+    for (const cleanup of this.#cleanups.reverse()) await cleanup();
+  }
+
+  /** A Widget kind in a group of its own, not yet installed. */
+  define(options = {}) {
+    return defineResource({
+      group: `${unique("g")}.test.example`,
+      version: "v1",
+      kind: "Widget",
+      // The CRD cannot express this rule, so the API server stores a spec that breaks it.
+      spec: z.object({
+        size: z
+          .int()
+          .refine((size) => size >= 0, "must not be negative")
+          .default(1),
+      }),
+      status: z.object({ size: z.int().optional(), note: z.string().optional(), other: z.string().optional() }),
+      ...options,
+    });
+  }
+
+  /** `editStatus` changes the schema of the status before it is installed. */
+  async install(resource, editStatus) {
+    const crd = crdOf(resource);
+    editStatus?.(crd.spec.versions[0].schema.openAPIV3Schema.properties.status);
+    await installCrds(api, [crd]);
+    this.defer(() => api.delete(CRD, crd.metadata));
+    return resource;
+  }
+
+  widget({ editStatus, ...options } = {}) {
+    return this.install(this.define(options), editStatus);
+  }
+
+  async proxy(options) {
+    const proxy = await startProxy(options);
+    this.defer(() => proxy.close());
+    return proxy;
+  }
+
+  /** What a host needs, with its passes and log lines collected here. */
+  hostOptions(controllers, { proxy, build = "test", ...env } = {}) {
+    return {
+      app: defineApp({ name: this.app, controllers }),
+      build,
+      settings: readSettings({ KUBECONFIG: (proxy ?? cluster).kubeconfig, PORT: "0", ...this.env, ...env }),
+      log: createLogger({ level: "info", destination: { write: (line) => this.logs.push(JSON.parse(line)) } }),
+      onPass: (report) => this.passes.push({ ...report, at: Date.now() }),
+    };
+  }
+
+  /** Starts a host, and by default waits until it is ready. */
+  async start(controllers, { ready = true, host: start = startRun, ...options } = {}) {
+    const host = await start(this.hostOptions(controllers, options));
+    let stopped;
+    const stop = () => (stopped ??= host.stop());
+    this.defer(stop);
+    const get = async (path) => {
+      const response = await fetch(`http://127.0.0.1:${host.port}${path}`);
+      return { status: response.status, text: await response.text() };
+    };
+    if (ready) await until(async () => expect(await get("/readyz")).toMatchObject({ status: 200 }));
+    return { ...host, stop, get };
+  }
+
+  at(name, subresource) {
+    return { namespace: this.namespace, name, subresource };
+  }
+
+  /** Creates or edits an object as a user would. */
+  put(kind, name, spec = {}, metadata = {}) {
+    return api.apply(kind, this.at(name), { metadata: { name, ...metadata }, spec }, "user");
+  }
+
+  putStatus(kind, name, status, manager = "someone-else") {
+    return api.apply(kind, this.at(name, "status"), { metadata: { name }, status }, manager);
+  }
+
+  /** A change that wakes the object and leaves its spec alone. */
+  touch(kind, name) {
+    return api.patch(kind, this.at(name), { metadata: { annotations: { touched: unique("t") } } }, "toucher");
+  }
+
+  get(kind, name) {
+    return api.get(kind, this.at(name));
+  }
+
+  delete(kind, name) {
+    return api.delete(kind, this.at(name));
+  }
+
+  /** Waits until the object has this status, and returns it. */
+  status(kind, name, status) {
+    return until(async () => {
+      const object = await this.get(kind, name);
+      expect(object?.status).toMatchObject(status);
+      return object;
+    });
+  }
+
+  /** Waits until the object has this condition, and returns it. */
+  condition(kind, name, condition = { status: "True" }) {
+    return until(async () => {
+      const object = await this.get(kind, name);
+      expect(conditionOf(object, condition.type)).toMatchObject(condition);
+      return object;
+    });
+  }
+
+  async events(name) {
+    const events = await api.list(EVENT, { namespace: this.namespace });
+    return events.filter((event) => event.regarding.name === name);
+  }
+
+  errors() {
+    return this.logs.filter(({ level }) => level === "error");
+  }
+
+  /** Waits until no pass has ended for `ms`. */
+  async settle(ms = 1500) {
+    await until(() => expect(Date.now() - (this.passes.at(-1)?.at ?? Number.NaN)).toBeGreaterThan(ms));
+  }
+
+  /** Asserts that nothing runs or is written for `ms`. Silence is the one thing that has to be waited out. */
+  async expectQuiet(proxy, ms = 5000) {
+    const writes = () => proxy.requests.filter(({ method, path }) => method !== "GET" && !path.endsWith("-checkpoint"));
+    const [passes, written] = [this.passes.length, writes().length];
+    await sleep(ms);
+    expect(this.passes.slice(passes)).toEqual([]);
+    expect(writes().slice(written)).toEqual([]);
+  }
+}
+
+/** Tests with a `rig`. They share nothing, so they run side by side. */
+export const test = base.extend({
+  // biome-ignore lint/correctness/noEmptyPattern: vitest reads a fixture's needs from this pattern
+  rig: async ({}, use) => {
+    const rig = new Rig();
+    rig.namespace = await createNamespace();
+    await use(rig);
+    await rig.close();
+  },
+}).concurrent;
+
+export const isStatusWrite = ({ method, path }) => method === "PATCH" && path.endsWith("/status");
+
+/** Holds the first request that `matches` until `release()`. */
+export function holdFirst(proxy, matches) {
+  const [reached, released] = [gate(), gate()];
+  let taken = false;
+  proxy.use(async (request) => {
+    if (taken || !matches(request)) return;
+    taken = true;
+    reached.open();
+    await released.opened;
+  });
+  return { reached: reached.opened, release: released.open };
+}
+
+/** Answers the first `times` requests that match with `action`. Returns how many it has answered. */
+export function failFirst(proxy, matches, action, times = 1) {
+  let used = 0;
+  proxy.use((request) => (matches(request) && used < times && ++used ? action : undefined));
+  return () => used;
+}
