@@ -1,6 +1,7 @@
 import { readFile } from "node:fs/promises";
 import type { Agent } from "node:http";
 import type { AgentOptions } from "node:https";
+import { createSecureContext } from "node:tls";
 import { SetupError } from "../util/setup-error.ts";
 
 /** What one request proves itself with. */
@@ -65,6 +66,17 @@ export function cachedIdentity(load: (signal: AbortSignal) => Promise<Identity>)
 export function bearer(token: string, origin: string): string {
   if (/^[\x20-\x7e]+$/.test(token.trim())) return `Bearer ${token.trim()}`;
   throw new SetupError(`${origin} is empty or is not a token. Give one token, on one line of ASCII.`);
+}
+
+/** A certificate and key that TLS can use. `origin` names them in the error. */
+export function clientCertificate(cert: string, key: string, origin: string): Identity {
+  try {
+    createSecureContext({ cert, key });
+    return { cert, key };
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    throw new SetupError(`${origin} cannot be used (${code}). Give a matching pair in PEM, with no passphrase.`);
+  }
 }
 
 /** A file's text, without its byte order mark. `what` and `fix` word the error. */

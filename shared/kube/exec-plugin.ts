@@ -4,7 +4,7 @@ import * as z from "zod";
 import { formatDuration } from "../util/duration.ts";
 import { SetupError } from "../util/setup-error.ts";
 import { printable } from "../util/text.ts";
-import { bearer, cachedIdentity, type Identity, type IdentitySource } from "./credentials.ts";
+import { bearer, cachedIdentity, clientCertificate, type Identity, type IdentitySource } from "./credentials.ts";
 import type { Cluster, Entry, Exec } from "./kubeconfig-files.ts";
 
 const TIME_LIMIT = 60_000;
@@ -94,7 +94,7 @@ function identityIn(output: string, name: string): Identity {
   }
   return {
     authorization: token ? bearer(token, `${name} printed a token that`) : undefined,
-    ...(cert && key ? { cert, key } : {}),
+    ...(cert && key ? clientCertificate(cert, key, `${name} printed a certificate and key that`) : {}),
     expiresAt: expirationTimestamp ? Date.parse(expirationTimestamp) : undefined,
   };
 }

@@ -34,6 +34,9 @@ function explain(error: unknown, server: string): string {
       : "grant this user that permission with a Role or ClusterRole and a binding";
     return `Permission was denied by ${server} ${said}: ${fix}.`;
   }
+  if (error.code === 400 && error.message.includes("HTTP request to an HTTPS server")) {
+    return `Plain HTTP was refused by ${server}: begin the server in the kubeconfig with https://.`;
+  }
   return `A request was refused by ${server} ${said}.`;
 }
 

@@ -6,6 +6,8 @@ import { SetupError } from "../util/setup-error.ts";
 import { printable } from "../util/text.ts";
 import { readText } from "./credentials.ts";
 
+const LONGEST_PATH_SHOWN = 255;
+
 const text = z.string().nullish();
 const texts = z.array(z.string());
 const entries = z.array(z.looseObject({ name: z.coerce.string() })).nullish();
@@ -77,12 +79,15 @@ export async function readContext(
   list: string,
   context?: string,
 ): Promise<{ cluster: Entry<Cluster>; user: Entry<User> | undefined }> {
-  if (/\n|^\s*\{/.test(list)) {
-    throw new SetupError("KUBECONFIG holds a kubeconfig's text. Save that in a file, and give the file's path.");
-  }
   const paths = list.split(delimiter).filter(Boolean);
   const present = paths.map((path) => resolve(path)).filter(existsSync);
   if (present.length === 0) {
+    // A pasted kubeconfig, or its base64, must not be echoed into a log.
+    if (list.length > LONGEST_PATH_SHOWN || /\n|:\s|":/.test(list)) {
+      throw new SetupError(
+        "KUBECONFIG names no file. If it holds a kubeconfig's text, save that and give the file's path.",
+      );
+    }
     throw new SetupError(
       `The kubeconfig ${printable(list)} does not exist. Set KUBECONFIG to the path of a kubeconfig.`,
     );

@@ -1,8 +1,17 @@
 import { X509Certificate } from "node:crypto";
 import { dirname, resolve } from "node:path";
-import { createSecureContext } from "node:tls";
+import { checkServerIdentity, type PeerCertificate } from "node:tls";
+import { urlToHttpOptions } from "node:url";
 import { SetupError } from "../util/setup-error.ts";
-import { bearer, type Credentials, type Identity, type IdentitySource, readText, tokenFile } from "./credentials.ts";
+import {
+  bearer,
+  type Credentials,
+  clientCertificate,
+  type Identity,
+  type IdentitySource,
+  readText,
+  tokenFile,
+} from "./credentials.ts";
 import { execPlugin } from "./exec-plugin.ts";
 import { type Cluster, type Entry, readContext, type User } from "./kubeconfig-files.ts";
 
@@ -78,15 +87,7 @@ async function certificateOf(user: Entry<User>): Promise<Identity> {
   if (cert === undefined) return {};
   const key = await pemOf(user, "client-key");
   if (!key) throw new SetupError(`The ${user.label} has a client certificate but no key. Add client-key.`);
-  try {
-    createSecureContext({ cert, key });
-  } catch (error) {
-    throw new SetupError(
-      `The client certificate and key of ${user.label} cannot be used (${(error as NodeJS.ErrnoException).code}). ` +
-        "Give a matching pair in PEM, with no passphrase.",
-    );
-  }
-  return { cert, key };
+  return clientCertificate(cert, key, `The client certificate and key of ${user.label}`);
 }
 
 async function identityOf(
@@ -132,11 +133,15 @@ function impersonation(user: User): Record<string, string | string[]> {
 async function proxyOf({ value, label }: Entry<Cluster>, server: string): Promise<Credentials["createAgent"]> {
   if (!value["proxy-url"]) return undefined;
   const proxy = URL.parse(value["proxy-url"]);
+  const target = new URL(server);
+  // Inside a tunnel to an IP address, Node would check the certificate against the wrong name.
+  const name = value["tls-server-name"] || String(urlToHttpOptions(target).hostname);
+  const tls = { checkServerIdentity: (_host: string, cert: PeerCertificate) => checkServerIdentity(name, cert) };
   if (proxy?.protocol === "socks5:") {
     const { SocksProxyAgent } = await import("socks-proxy-agent");
     // kubectl has the proxy resolve the server's name, which this library spells socks5h.
     proxy.protocol = "socks5h:";
-    return (options) => new SocksProxyAgent(proxy, options);
+    return (options) => new SocksProxyAgent(proxy, { ...options, ...tls });
   }
   if (!proxy || !/^https?:$/.test(proxy.protocol)) {
     throw new SetupError(
@@ -145,5 +150,6 @@ async function proxyOf({ value, label }: Entry<Cluster>, server: string): Promis
   }
   const { HttpProxyAgent, HttpsProxyAgent } = await import("hpagent");
   const Agent = server.startsWith("https:") ? HttpsProxyAgent : HttpProxyAgent;
-  return (options) => new Agent({ ...options, proxy });
+  // `host` goes into the CONNECT line as it is, so an IPv6 address keeps its brackets.
+  return (options) => new Agent({ ...options, ...tls, proxy, host: target.hostname });
 }
