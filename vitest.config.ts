@@ -12,6 +12,7 @@ export default defineConfig({
     hookTimeout: 120_000,
     // Tests mostly wait on the API server, so more workers than cores pays off.
     maxWorkers: 3,
+    maxConcurrency: 8,
     expect: { poll: { timeout: 30_000, interval: 50 } },
     env: { AWS_EC2_METADATA_DISABLED: "true", AWS_ACCESS_KEY_ID: "test", AWS_SECRET_ACCESS_KEY: "test" },
   },

@@ -18,6 +18,7 @@ const OUTCOME_STYLES: Record<Outcome["type"], Style> = {
   stalled: "red",
   again: "dim",
   skipped: "dim",
+  elsewhere: "dim",
 };
 
 /** All that `kubelatch dev` prints. */

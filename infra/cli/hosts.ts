@@ -13,4 +13,18 @@ export const HOSTS: Record<string, HostCommand> = {
     examples: ["KUBECONFIG=~/.kube/config kubelatch run --app app.ts", "PORT=9090 LATCH_LOG_LEVEL=debug kubelatch run"],
     load: async () => (await import("../../shared/hosts/run.ts")).startRun,
   },
+  watch: {
+    description: "watch a cluster and send keys to SQS",
+    examples: ["LATCH_QUEUE_URL=https://sqs.eu-west-1.amazonaws.com/123456789012/sites.fifo kubelatch watch"],
+    async load() {
+      const { startWatch } = await import("../../shared/hosts/watch.ts");
+      const { planOf } = await import("../../shared/watch/plan.ts");
+      return ({ app, build, ...options }) => startWatch({ ...options, plan: planOf(app, build) });
+    },
+  },
+  work: {
+    description: "take keys from SQS, run their passes and fire timers",
+    examples: ["LATCH_QUEUE_URL=$WAKEUPS LATCH_TIMER_QUEUE_URL=$TIMERS kubelatch work"],
+    load: async () => (await import("../../shared/hosts/work.ts")).startWork,
+  },
 };

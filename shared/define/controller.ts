@@ -18,6 +18,9 @@ export interface Use {
 // biome-ignore lint/suspicious/noConfusingVoidType: a function with no return statement returns void
 type Returned<T> = T | undefined | void | Promise<T | undefined | void>;
 
+/** Defers `T` until `R` is inferred. Otherwise a literal in a returned status, such as `phase: "Up"`, widens to string. */
+type Once<R, T> = [R] extends [Resource] ? T : never;
+
 export interface ControllerOptions<R extends Resource> {
   /** Part of the field manager and of children's labels, so keep it once the controller is deployed. */
   name: string;
@@ -35,7 +38,7 @@ export interface ControllerOptions<R extends Resource> {
    */
   condition?: string;
   /** Brings the world in line with `object`, whose spec is parsed and defaulted. */
-  reconcile(object: ObjectOf<R>, ctx: Context<R>): Returned<Result<StatusOf<R>>>;
+  reconcile: Once<R, (object: ObjectOf<R>, ctx: Context<R>) => Returned<Result<StatusOf<R>>>>;
 }
 
 /** A controller with its defaults filled in. */

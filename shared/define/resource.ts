@@ -96,6 +96,8 @@ export function isResource(value: unknown): value is Resource {
   return typeof value === "object" && value !== null && "plural" in value && "statusSubresource" in value;
 }
 
+const isWord = (text: string): boolean => isDnsLabel(text) && /^[a-z]/.test(text);
+
 function pluralOf(kind: string): string {
   const word = kind.toLowerCase();
   if (/(s|x|z|ch|sh)$/.test(word)) return `${word}es`;
@@ -103,19 +105,20 @@ function pluralOf(kind: string): string {
 }
 
 function faultIn({ group, version, kind, plural, scope, external, ...rest }: Resource): string | undefined {
-  if (typeof kind !== "string" || !/^[A-Z][A-Za-z0-9]{0,62}$/.test(kind)) {
+  if (typeof kind !== "string" || !/^[A-Z][A-Za-z0-9]{0,58}$/.test(kind)) {
     return 'kind must be letters and digits, starting with a capital, such as "Site"';
   }
   if (external ? group !== "" && !isDnsSubdomain(group) : !isDnsSubdomain(group) || !group.includes(".")) {
     return `group ${JSON.stringify(group)} must be a lower-case domain with a dot, such as "example.com"`;
   }
-  if (!isDnsLabel(version)) return `version ${JSON.stringify(version)} must be lower-case, such as "v1" or "v1beta1"`;
-  if (!isDnsLabel(plural)) return `plural ${JSON.stringify(plural)} must be lower-case letters, digits and dashes`;
+  if (!isWord(version)) return `version ${JSON.stringify(version)} must be lower-case, such as "v1" or "v1beta1"`;
+  if (!isWord(plural)) return `plural ${JSON.stringify(plural)} must be lower-case letters, digits and dashes`;
   if (scope !== "Namespaced" && scope !== "Cluster") return 'scope must be "Namespaced" or "Cluster"';
   for (const part of ["spec", "status"] as const) {
     if (rest[part] !== undefined && !rest[part]?._zod) return `${part} must be a zod 4 schema, such as z.object({})`;
   }
   if (external) return undefined;
+  if (/(^|\.)(k8s|kubernetes)\.io$/.test(group)) return `group "${group}" is Kubernetes' own: use a domain of yours`;
   if (!rest.statusSubresource) return "only an external resource can go without a status subresource";
   const shape = (rest.status as z.ZodObject | undefined)?.shape ?? {};
   const taken = ["conditions", "observedGeneration"].find((field) => field in shape);

@@ -3,13 +3,14 @@ import type { App } from "../define/app.ts";
 import { identityOf } from "../define/identity.ts";
 import type { Transport } from "../kube/transport.ts";
 import type { Executor } from "../queue/queue.ts";
-import { formatKey, type PassReport } from "../reconcile/outcome.ts";
+import { formatKey, type Outcome, type PassReport } from "../reconcile/outcome.ts";
 import { type Ending, runPass } from "../reconcile/pass.ts";
 import { messageOf } from "../util/text.ts";
 import type { HostLogger } from "./log.ts";
 
 export interface ExecutorOptions {
   app: App;
+  build: string;
   transport: Transport;
   log: HostLogger;
   /** Milliseconds that a controller may take. */
@@ -17,21 +18,44 @@ export interface ExecutorOptions {
   onPass?: ((report: PassReport) => void) | undefined;
 }
 
+/** How long a wake-up waits for the build that it names. Then the upgrade is taken to have been rolled back. */
+const BUILD_PATIENCE = 3_600_000;
+/** How long a wake-up waits for a worker that has its controller. A resync replaces it well before then. */
+const CONTROLLER_PATIENCE = 86_400_000;
+
 /** Runs passes in this process, and logs one line for each. */
-export function createExecutor({ app, transport, timeout, onPass, ...options }: ExecutorOptions): Executor {
-  return async ({ controller: name, namespace, name: object, cause, attempt = 0 }, lease) => {
+export function createExecutor({ app, build, transport, timeout, onPass, ...options }: ExecutorOptions): Executor {
+  const mentioned = new Set<string>();
+  function leave(why: string): Outcome {
+    if (mentioned.size < 100 && !mentioned.has(why)) {
+      mentioned.add(why);
+      options.log.warn({ why }, "keeping a message for another worker");
+    }
+    return { type: "elsewhere" };
+  }
+
+  return async (message, lease, queuedAt) => {
+    const { controller: name, namespace, name: object, cause, attempt = 0, since = Date.now() } = message;
     const controller = app.controllers.find((each) => each.name === name);
-    if (!controller) return { type: "skipped" };
     const key = { controller: name, namespace, name: object };
     const log = options.log.child({ controller: name, key: formatKey(key), pass: randomUUID().slice(0, 8) });
+    if (!controller) {
+      if (Date.now() - since < CONTROLLER_PATIENCE) return leave(`this worker has no controller "${name}"`);
+      log.error("dropped a wake-up: no worker has had this controller for a day");
+      return { type: "skipped" };
+    }
+    if (message.build && message.build !== build && Date.now() - since < BUILD_PATIENCE) {
+      return leave(`it is for build ${message.build}, and this is ${build}`);
+    }
     const identity = identityOf(app.name, name);
+    const waited = queuedAt === undefined ? undefined : Math.max(Date.now() - queuedAt, 0);
 
     const started = performance.now();
     const ending = await runPass({ controller, identity, key, cause, attempt, timeout, transport, lease, log });
     const { outcome, condition } = ending;
     const duration = performance.now() - started;
     logEnding(log, ending, { cause, attempt: attempt || undefined, ms: Math.round(duration) });
-    onPass?.({ key, kind: controller.for.kind, outcome, condition, duration });
+    onPass?.({ key, kind: controller.for.kind, outcome, condition, duration, waited });
     return outcome;
   };
 }

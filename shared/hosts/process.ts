@@ -5,6 +5,8 @@ import { readSettings, type Settings } from "./settings.ts";
 export interface HostOptions {
   settings: Settings;
   log: HostLogger;
+  /** Where the AWS SDK's endpoint and region are read from. `process.env` unless given. */
+  env?: NodeJS.ProcessEnv | undefined;
 }
 
 export interface Host {

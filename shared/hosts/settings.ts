@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { isDnsLabel } from "../kube/names.ts";
 import { parseDuration } from "../util/duration.ts";
 import { SetupError } from "../util/setup-error.ts";
 
@@ -17,11 +18,19 @@ function duration(fallback: string, max: string): z.ZodType<number, string | und
 const LEVELS = ["debug", "info", "warn", "error", "silent"] as const;
 const names = z.string().transform((text) => [...new Set(text.split(/[\s,]+/).filter(Boolean))]);
 
+const url = z.url({ protocol: /^https?$/, error: "an http or https URL" });
+const namespaces = names.refine((list) => list.length > 0 && list.every(isDnsLabel), { error: "a list of namespaces" });
+
 const variables = z.object({
   KUBECONFIG: z.string().optional(),
   PORT: integer(0, 65_535, 8080),
   LATCH_HOST: z.string().default("127.0.0.1"),
   LATCH_CONTROLLERS: names.refine((list) => list.length > 0, { error: "a list of controllers' names" }).optional(),
+  LATCH_QUEUE_URL: url.optional(),
+  LATCH_TIMER_QUEUE_URL: url.optional(),
+  LATCH_NAMESPACES: namespaces.optional(),
+  LATCH_STATE_NAMESPACE: z.string().refine(isDnsLabel, { error: "a namespace" }).optional(),
+  LATCH_RESYNC: duration("10h", "365d"),
   LATCH_CONCURRENCY: integer(1, 10_000, 16),
   LATCH_TIMEOUT: duration("2m", "11h"),
   LATCH_WATCH_TIMEOUT: duration("60s", "1h"),

@@ -49,12 +49,16 @@ function explainConnection({ cause, message }: ConnectionError, server: string):
 }
 
 /** Throws a `SetupError` unless the server can be reached and accepts our credentials. */
-export async function checkConnection(transport: Transport): Promise<void> {
+export async function checkConnection(transport: Transport, tries = 4): Promise<void> {
   let reply: unknown;
   try {
     // Every authenticated user may read /api, and nobody else. /version would answer anyone.
     reply = await transport.request({ method: "GET", path: "/api", timeout: PROBE_TIMEOUT });
   } catch (error) {
+    // A server that is only struggling has been reached, and whatever follows waits for it.
+    if (isApiError(error) && (error.code >= 500 || error.code === 429)) return;
+    const cut = isConnectionError(error) && isObject(error.cause) && error.cause.code === "ECONNRESET";
+    if (cut && tries > 1) return checkConnection(transport, tries - 1);
     if (!isApiError(error, 404)) throw new SetupError(explainFailure(error, transport.server), { cause: error });
   }
   if (!isObject(reply) || reply.kind !== "APIVersions") {

@@ -15,7 +15,8 @@ export function backoff(attempt: number): number {
 /** The one place where an outcome becomes queue actions. */
 export function followUp(message: Message, outcome: Outcome): FollowUp {
   const { attempt = 0 } = message;
-  const next = (cause: string, failures?: number): Message => ({ ...message, cause, attempt: failures });
+  const { due: _due, exact: _exact, build: _build, since = Date.now(), ...subject } = message;
+  const next = (cause: string, failures?: number): Message => ({ ...subject, cause, attempt: failures });
   switch (outcome.type) {
     case "done":
     case "pending":
@@ -24,6 +25,13 @@ export function followUp(message: Message, outcome: Outcome): FollowUp {
       return { wake: [], timer: { message: next("retry", attempt + 1), when: { after: backoff(attempt) } } };
     case "again":
       return { wake: [next("again", attempt)] };
+    case "elsewhere": {
+      const after = Math.min(Math.max((Date.now() - since) / 4, 1000), 60_000);
+      return {
+        wake: [],
+        timer: { message: { ...next("upgrade", attempt), build: message.build, since }, when: { after } },
+      };
+    }
     case "stalled":
     case "skipped":
       return { wake: [] };

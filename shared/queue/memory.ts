@@ -9,10 +9,16 @@ type Lane = 0 | 1 | 2;
 /** Whose turn it is. Changes go first, but a flood of them starves neither timers nor a resync. */
 const TURNS: readonly Lane[] = [CHANGES, CHANGES, CHANGES, TIMERS, CHANGES, CHANGES, CHANGES, BULK];
 
+interface Waiting {
+  message: Message;
+  lane: Lane;
+  queuedAt: number;
+}
+
 /** All that is known of one key. It is forgotten when the key has nothing waiting, running or due. */
 interface Slot {
   readonly group: string;
-  waiting?: { message: Message; lane: Lane } | undefined;
+  waiting?: Waiting | undefined;
   running: boolean;
   /** Outlasts wake-ups, so that a busy child does not reset its owner's backoff. */
   failures: number;
@@ -21,6 +27,7 @@ interface Slot {
 
 /** The queue of a single process. Its lock and its timers end with that process. */
 export class MemoryQueue implements Queue {
+  readonly durable = false;
   readonly #slots = new Map<string, Slot>();
   readonly #lanes = [new Set<Slot>(), new Set<Slot>(), new Set<Slot>()] as const;
   readonly #passes = new Set<Promise<void>>();
@@ -32,10 +39,19 @@ export class MemoryQueue implements Queue {
     this.#dispatch();
   }
 
+  async depth(): Promise<Map<string, number>> {
+    const depths = new Map<string, number>();
+    for (const { waiting } of this.#slots.values()) {
+      if (waiting) depths.set(waiting.message.controller, (depths.get(waiting.message.controller) ?? 0) + 1);
+    }
+    return depths;
+  }
+
   work(execute: Executor, concurrency: number): Worker {
     this.#worker = { execute, concurrency };
     this.#dispatch();
     return {
+      problems: () => [],
       stop: async () => {
         this.#worker = undefined;
         await Promise.all(this.#passes);
@@ -50,7 +66,7 @@ export class MemoryQueue implements Queue {
     this.#slots.set(group, slot);
     if (slot.waiting && slot.waiting.lane <= lane) return;
     if (slot.waiting) this.#lanes[slot.waiting.lane].delete(slot);
-    slot.waiting = { message, lane };
+    slot.waiting = { message, lane, queuedAt: slot.waiting?.queuedAt ?? Date.now() };
     if (!slot.running) this.#lanes[lane].add(slot);
   }
 
@@ -62,7 +78,7 @@ export class MemoryQueue implements Queue {
       if (!slot?.waiting) return;
       this.#turn++;
       lane?.delete(slot);
-      const pass = this.#run(slot, slot.waiting.message, this.#worker.execute).finally(() => {
+      const pass = this.#run(slot, slot.waiting, this.#worker.execute).finally(() => {
         this.#passes.delete(pass);
         this.#dispatch();
       });
@@ -70,13 +86,13 @@ export class MemoryQueue implements Queue {
     }
   }
 
-  async #run(slot: Slot, woken: Message, execute: Executor): Promise<void> {
+  async #run(slot: Slot, { message: woken, queuedAt }: Waiting, execute: Executor): Promise<void> {
     // This pass's outcome replaces the timer of the one before.
     slot.cancelTimer?.();
     Object.assign(slot, { waiting: undefined, cancelTimer: undefined, running: true });
     const message = { ...woken, attempt: Math.max(slot.failures, woken.attempt ?? 0) };
     const lease: Lease = { signal: new AbortController().signal, held: () => true };
-    const { wake, timer } = followUp(message, await execute(message, lease));
+    const { wake, timer } = followUp(message, await execute(message, lease, queuedAt));
 
     slot.failures = timer?.message.attempt ?? 0;
     for (const next of wake) this.#add(next, CHANGES);

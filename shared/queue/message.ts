@@ -7,6 +7,13 @@ export interface Message extends Key {
   cause: string;
   /** How many passes have failed in a row. */
   attempt?: number | undefined;
+  /** The epoch time of the timer that this was, and whether running sooner is forbidden. */
+  due?: number | undefined;
+  exact?: boolean | undefined;
+  /** Only this build of the app counts as having looked. */
+  build?: string | undefined;
+  /** The epoch time at which a worker first left it for another. */
+  since?: number | undefined;
 }
 
 /** Messages of one group are handled one at a time. */

@@ -20,7 +20,9 @@ export type Outcome =
   /** What the pass read went out of date, or it lost its key. It runs again at once. */
   | { type: "again" }
   /** There is no such object, or it is not this controller's to reconcile. */
-  | { type: "skipped" };
+  | { type: "skipped" }
+  /** No pass ran, as the message is for a worker with another build or other controllers. */
+  | { type: "elsewhere" };
 
 export interface PassReport {
   key: Key;
@@ -30,6 +32,8 @@ export interface PassReport {
   condition?: Condition | undefined;
   /** Milliseconds. */
   duration: number;
+  /** Milliseconds that its wake-up spent on the queue, if that is known. */
+  waited?: number | undefined;
 }
 
 /** A host's hold on a key, for the length of one pass. */

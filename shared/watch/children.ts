@@ -1,4 +1,4 @@
-import { CONTROLLER_LABEL, controllerOf, identityOf } from "../define/identity.ts";
+import { CONTROLLER_LABEL, controllerOf, identityOf, OWNER_LABEL } from "../define/identity.ts";
 import type { Kind, ObjectMeta } from "../kube/types.ts";
 import type { Message } from "../queue/message.ts";
 import { formatKey } from "../reconcile/outcome.ts";
@@ -14,7 +14,7 @@ export class ChildWatch implements Listener {
   readonly #byLabel: Map<string, ControllerPlan>;
   readonly #wakeAll: (controller: ControllerPlan) => void;
   /** Each child's last known owner, which is woken too when the child changes hands. */
-  readonly #owners = new Map<string, Message>();
+  readonly #owners = new Map<string, Message | undefined>();
 
   constructor(
     kind: Kind,
@@ -28,7 +28,7 @@ export class ChildWatch implements Listener {
     this.#wakeAll = wakeAll;
     this.#byLabel = new Map(controllers.map((each) => [identityOf(wiring.plan.app, each.name).label, each]));
     const selector = `${CONTROLLER_LABEL} in (${[...this.#byLabel.keys()].join(",")})`;
-    this.stream = new Stream({ kind, namespace, selector }, this, wiring);
+    this.stream = new Stream({ role: "owns", kind, namespace, selector }, this, wiring);
   }
 
   listing(): void {
@@ -36,8 +36,7 @@ export class ChildWatch implements Listener {
   }
 
   listed(meta: ObjectMeta): void {
-    const owner = this.#ownerOf(meta);
-    if (owner) this.#owners.set(formatKey(meta), owner);
+    this.#owners.set(formatKey(meta), this.#ownerOf(meta));
   }
 
   /** A list does not show what was deleted, so every possible owner is woken. */
@@ -48,8 +47,12 @@ export class ChildWatch implements Listener {
   changed(meta: ObjectMeta, deleted: boolean): void {
     const name = formatKey(meta);
     const [before, owner] = [this.#owners.get(name), this.#ownerOf(meta)];
+    // After a resume the earlier owner is not remembered, and the label tells only that there was another.
+    const controller = this.#byLabel.get(meta.labels?.[CONTROLLER_LABEL] ?? "");
+    const strayed = controllerOf(meta)?.uid !== meta.labels?.[OWNER_LABEL];
+    if (controller && strayed && !this.#owners.has(name)) this.#wakeAll(controller);
     if (deleted) this.#owners.delete(name);
-    else if (owner) this.#owners.set(name, owner);
+    else this.#owners.set(name, owner);
     for (const message of [before, owner]) {
       if (message) this.#wiring.outbox.add(message, changeOf(this.stream, meta, this.#wiring));
     }

@@ -18,6 +18,17 @@ interface Entry {
   /** The newest change from each stream. */
   changes: Map<string, string>;
   bulk: boolean;
+  /** The serial number of the oldest change folded into it. */
+  oldest: number;
+}
+
+export interface OutboxOptions {
+  queue: Pick<Queue, "send">;
+  log: Logger;
+  /** Milliseconds after a key's wake-up during which its further changes are folded into one. */
+  window: number;
+  /** How many changed keys it holds before the watches are no longer read. */
+  limit?: number;
 }
 
 /** Wake-ups in one call to the queue. */
@@ -25,86 +36,156 @@ const BATCH = 200;
 
 /** Wake-ups between the watcher and the queue: one entry a key, kept until the queue has accepted it. */
 export class Outbox {
-  readonly #queue: Pick<Queue, "send">;
-  readonly #log: Logger;
-  readonly #signal: AbortSignal;
+  /** Why the queue is not taking wake-ups, if it is not. */
+  problem: string | undefined;
+  readonly #options: OutboxOptions;
+  readonly #closing = new AbortController();
   readonly #entries = new Map<string, Entry>();
   /** The keys that can go now. An entry in neither set is held back. */
   readonly #live = new Set<string>();
   readonly #bulk = new Set<string>();
-  #sending = false;
+  /** Keys whose window is open. */
+  readonly #recent = new Set<string>();
+  readonly #waiters = new Set<() => void>();
+  #sending: Entry[] | undefined;
+  #serial = 0;
 
-  constructor(queue: Pick<Queue, "send">, log: Logger, signal: AbortSignal) {
-    this.#queue = queue;
-    this.#log = log;
-    this.#signal = signal;
+  constructor(options: OutboxOptions) {
+    this.#options = options;
   }
 
   /** Wakes a key for one change, no sooner than `delay` milliseconds from now unless another change comes. */
   add(message: Message, change: Change, delay = 0): void {
-    const group = this.#merge({ message, changes: new Map([[change.stream, change.id]]), bulk: false });
-    if (delay === 0) this.#release(group);
-    else setTimeout(() => this.#release(group), delay).unref();
+    const slot = this.#merge(message, change, false);
+    if (delay === 0) this.#release(slot);
+    else setTimeout(() => this.#release(slot), delay).unref();
   }
 
   /** Wakes a key as one of many. */
   addBulk(message: Message): void {
-    this.#release(this.#merge({ message, changes: new Map([["list", randomUUID()]]), bulk: true }));
+    this.#release(this.#merge(message, { stream: "list", id: randomUUID() }, true));
   }
 
-  #merge(entry: Entry): string {
-    const group = groupOf(entry.message);
-    const older = this.#entries.get(group);
-    this.#entries.set(group, older ? fold(older, entry) : entry);
-    return group;
+  /** Resolves when it can take more changes. Bulk entries do not count, as there is at most one for each object. */
+  room(): Promise<unknown> | undefined {
+    const hasRoom = (): boolean => this.#entries.size - this.#bulk.size < (this.#options.limit ?? 10_000);
+    return hasRoom() ? undefined : this.#until(hasRoom);
   }
 
-  #release(group: string): void {
-    const entry = this.#entries.get(group);
-    if (!entry) return;
-    this.#bulk.delete(group);
-    (entry.bulk ? this.#bulk : this.#live).add(group);
+  /** Resolves to true once the queue has accepted all that was added before this call, or to false on closing. */
+  sent(): Promise<boolean> {
+    const mark = this.#serial;
+    const anyOld = (entries: Iterable<Entry>): boolean => {
+      for (const { oldest } of entries) if (oldest <= mark) return true;
+      return false;
+    };
+    return this.#until(() => !anyOld(this.#sending ?? []) && !anyOld(this.#entries.values()));
+  }
+
+  /** Gives up on whatever is unsent. A checkpoint never passes it, so a restart sends it. */
+  close(): void {
+    this.#closing.abort();
+    this.#notify();
+  }
+
+  #until(done: () => boolean): Promise<boolean> {
+    return new Promise((resolve) => {
+      const check = (): void => {
+        const reached = done();
+        if (!reached && !this.#closing.signal.aborted) return;
+        this.#waiters.delete(check);
+        resolve(reached);
+      };
+      this.#waiters.add(check);
+      check();
+    });
+  }
+
+  #notify(): void {
+    for (const check of this.#waiters) check();
+  }
+
+  #merge(message: Message, { stream, id }: Change, bulk: boolean): string {
+    const slot = slotOf(message);
+    const entry = { message, changes: new Map([[stream, id]]), bulk, oldest: ++this.#serial };
+    const older = this.#entries.get(slot);
+    this.#entries.set(slot, older ? fold(older, entry) : entry);
+    return slot;
+  }
+
+  #release(slot: string): void {
+    const entry = this.#entries.get(slot);
+    if (!entry || this.#recent.has(slot)) return;
+    if (!entry.bulk) this.#bulk.delete(slot);
+    (entry.bulk ? this.#bulk : this.#live).add(slot);
     if (!this.#sending) void this.#drain();
   }
 
   async #drain(): Promise<void> {
-    this.#sending = true;
+    const { queue, log } = this.#options;
+    const { signal } = this.#closing;
+    this.#sending = [];
     // Lets the rest of a list page or of a burst join the batch.
     await Promise.resolve();
-    for (let failures = 0; this.#live.size + this.#bulk.size > 0 && !this.#signal.aborted; ) {
+    for (let failures = 0; this.#live.size + this.#bulk.size > 0 && !signal.aborted; ) {
       const batch = this.#take();
+      this.#sending = batch;
       try {
-        await this.#queue.send(batch.map(({ message, changes, bulk }) => ({ message, bulk, id: idOf(changes) })));
-        failures = 0;
+        await queue.send(batch.map(({ message, changes, bulk }) => ({ message, bulk, id: idOf(changes) })));
+        [failures, this.problem, this.#sending] = [0, undefined, []];
+        this.#openWindow(batch);
+        this.#notify();
       } catch (error) {
-        if (failures === 0) this.#log.warn({ error: messageOf(error) }, "the queue is failing; holding wake-ups");
+        if (failures === 0) log.warn({ error: messageOf(error) }, "the queue is failing; holding wake-ups");
+        this.problem = `cannot send to the queue: ${messageOf(error)}`;
         for (const entry of batch) this.#restore(entry);
-        await pause(retryDelay(failures++), this.#signal);
+        await pause(retryDelay(failures++), signal);
       }
     }
-    this.#sending = false;
+    this.#sending = undefined;
   }
 
+  /** Changes go first, but a flood of them leaves bulk a share. */
   #take(): Entry[] {
     const batch: Entry[] = [];
-    for (const lane of [this.#live, this.#bulk]) {
-      for (const group of lane) {
-        if (batch.length === BATCH) return batch;
-        const entry = this.#entries.get(group);
+    const reserved = Math.min(this.#bulk.size, BATCH / 10);
+    for (const [lane, size] of [[this.#live, BATCH - reserved] as const, [this.#bulk, BATCH] as const]) {
+      for (const slot of lane) {
+        if (batch.length === size) break;
+        const entry = this.#entries.get(slot);
         if (entry) batch.push(entry);
-        lane.delete(group);
-        this.#entries.delete(group);
+        lane.delete(slot);
+        this.#entries.delete(slot);
       }
     }
     return batch;
   }
 
-  #restore(entry: Entry): void {
-    const group = groupOf(entry.message);
-    const newer = this.#entries.get(group);
-    this.#entries.set(group, newer ? fold(entry, newer) : entry);
-    this.#release(group);
+  #openWindow(batch: Entry[]): void {
+    const { window } = this.#options;
+    const slots = window > 0 ? batch.filter(({ bulk }) => !bulk).map(({ message }) => slotOf(message)) : [];
+    if (slots.length === 0) return;
+    for (const slot of slots) {
+      this.#recent.add(slot);
+      this.#live.delete(slot);
+      this.#bulk.delete(slot);
+    }
+    setTimeout(() => {
+      for (const slot of slots) if (this.#recent.delete(slot)) this.#release(slot);
+    }, window).unref();
   }
+
+  #restore(entry: Entry): void {
+    const slot = slotOf(entry.message);
+    const newer = this.#entries.get(slot);
+    this.#entries.set(slot, newer ? fold(entry, newer) : entry);
+    this.#release(slot);
+  }
+}
+
+/** A wake-up that waits for a build is kept apart, so that no change waits with it. */
+function slotOf(message: Message): string {
+  return `${groupOf(message)}/${message.build ?? ""}`;
 }
 
 function fold(older: Entry, newer: Entry): Entry {
@@ -112,6 +193,7 @@ function fold(older: Entry, newer: Entry): Entry {
     message: newer.bulk && !older.bulk ? older.message : newer.message,
     changes: new Map([...older.changes, ...newer.changes]),
     bulk: older.bulk && newer.bulk,
+    oldest: older.oldest,
   };
 }
 

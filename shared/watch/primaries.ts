@@ -18,7 +18,8 @@ export class Primaries implements Listener {
   readonly #wiring: Wiring;
   readonly #rules: WakeRules;
   readonly #seen = new Map<string, Seen>();
-  #listCause = "start";
+  /** Whether this build has yet to wake every object. */
+  #fresh = true;
   /** Whether every object is owed a wake-up from a list that has not yet begun. */
   #owed = false;
   #sweeping = false;
@@ -27,7 +28,17 @@ export class Primaries implements Listener {
     this.controller = controller;
     this.#wiring = wiring;
     this.#rules = { manager, wakeOn: controller.wakeOn };
-    this.stream = new Stream({ kind: controller.for, namespace }, this, wiring);
+    this.stream = new Stream({ role: `for ${controller.name}`, kind: controller.for, namespace }, this, wiring);
+  }
+
+  /** The position from which a restart loses nothing, if there is one. */
+  get safePosition(): string | undefined {
+    return this.#owed || this.#sweeping ? undefined : this.stream.position;
+  }
+
+  resume(position: string | undefined): void {
+    this.stream.position = position;
+    this.#fresh = position === undefined;
   }
 
   /** Wakes every object, from a list that begins after this call. */
@@ -43,11 +54,13 @@ export class Primaries implements Listener {
 
   listed(meta: ObjectMeta): void {
     this.#seen.set(formatKey(meta), observe(meta, this.#rules));
-    this.#wiring.outbox.addBulk(this.#message(meta, this.#listCause));
+    const { outbox, plan, split } = this.#wiring;
+    const message = this.#message(meta, this.#fresh ? "start" : "resync");
+    outbox.addBulk(this.#fresh && split ? { ...message, build: plan.build } : message);
   }
 
   synced(): void {
-    this.#listCause = "resync";
+    this.#fresh = false;
     void this.#sweep();
   }
 
@@ -74,6 +87,7 @@ export class Primaries implements Listener {
     for (let failures = 0; this.#owed && this.stream.position !== undefined && !signal.aborted; ) {
       this.#owed = false;
       try {
+        await this.#wiring.room();
         await this.stream.each((meta) => outbox.addBulk(this.#message(meta, "resync")));
       } catch (error) {
         this.#owed = true;

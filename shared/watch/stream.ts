@@ -5,8 +5,13 @@ import { explainFailure } from "../kube/explain.ts";
 import { apiVersionOf, type Kind, type ObjectMeta, resourceName } from "../kube/types.ts";
 import { pause, retryDelay } from "../util/alarm.ts";
 
+/** Marks a checkpoint. Its own write must not move a stream's position, or there would always be another to save. */
+export const CHECKPOINT_LABEL = "kubelatch.dev/checkpoint";
+
 /** The objects that one stream follows. */
 export interface Source {
+  /** Why they are followed. */
+  role: string;
   kind: Kind;
   /** Every namespace unless given. */
   namespace: string | undefined;
@@ -29,7 +34,7 @@ export interface StreamOptions {
   timeout: number;
   signal: AbortSignal;
   /** Resolves when more changes can be taken. Until then the socket is not read. */
-  room(): Promise<void> | undefined;
+  room(): Promise<unknown> | undefined;
 }
 
 type WatchEvent =
@@ -51,6 +56,9 @@ export class Stream {
   problem: string | undefined;
   /** Resolves when its first request has ended, with the failure if there was one. */
   readonly tried: Promise<unknown>;
+  /** When the server last answered, and how many watches have been opened after the first. */
+  heardAt = Date.now();
+  restarts = -1;
   readonly #listener: Listener;
   readonly #options: StreamOptions;
   #setTried: (failure?: unknown) => void = () => {};
@@ -69,6 +77,11 @@ export class Stream {
   get name(): string {
     const { kind, namespace } = this.source;
     return namespace ? `${resourceName(kind)} in ${namespace}` : resourceName(kind);
+  }
+
+  /** Tells it from every other stream of a watcher. It is stored in checkpoints. */
+  get id(): string {
+    return `${this.source.role} ${this.name}`;
   }
 
   async run(): Promise<void> {
@@ -90,7 +103,7 @@ export class Stream {
     const { api, signal } = this.#options;
     let version = "";
     for await (const page of api.pages(this.source.kind, { ...this.source, metadataOnly: true, signal })) {
-      for (const { metadata } of page.items) visit(metadata);
+      for (const { metadata } of page.items) if (!metadata.labels?.[CHECKPOINT_LABEL]) visit(metadata);
       version = page.resourceVersion;
     }
     return version;
@@ -125,12 +138,16 @@ export class Stream {
     });
     if (this.#failures > 0 && this.problem) log.info({ resource: this.name }, "watching again");
     this.problem = undefined;
+    this.heardAt = Date.now();
+    this.restarts++;
     this.#setTried();
 
     try {
       for await (const event of events) {
         if (event.type === "ERROR") throw new ApiError(event.object.code ?? 500, event.object);
         const { metadata } = event.object;
+        this.heardAt = Date.now();
+        if (metadata.labels?.[CHECKPOINT_LABEL]) continue;
         if (event.type !== "BOOKMARK") this.#listener.changed(metadata, event.type === "DELETED");
         this.position = metadata.resourceVersion;
         this.#failures = 0;

@@ -5,7 +5,9 @@ import type { Api } from "../kube/api.ts";
 import { isApiError } from "../kube/errors.ts";
 import { type Kind, resourceName } from "../kube/types.ts";
 import type { Queue } from "../queue/queue.ts";
+import { pause } from "../util/alarm.ts";
 import { SetupError } from "../util/setup-error.ts";
+import { Checkpoint, type Progress } from "./checkpoint.ts";
 import { ChildWatch } from "./children.ts";
 import { Outbox } from "./outbox.ts";
 import type { ControllerPlan, Plan } from "./plan.ts";
@@ -16,56 +18,102 @@ import type { Wiring } from "./wiring.ts";
 export interface WatcherOptions {
   plan: Plan;
   api: Api;
-  queue: Pick<Queue, "send">;
+  queue: Pick<Queue, "send" | "durable">;
   log: Logger;
-  /** Milliseconds after which each watch is renewed. */
+  /** Milliseconds after which each watch is renewed, and after which every object is woken. */
   timeout: number;
+  resync: number;
+  /** All unless given. */
+  namespaces?: readonly string[] | undefined;
+  /** Where the checkpoint is kept, if the queue is durable. */
+  stateNamespace: string;
 }
 
 export interface Watcher {
-  /** Why it cannot see some changes. Empty when it sees them all. */
+  readonly streams: readonly Stream[];
+  /** Why it cannot see or pass on some changes. Empty when all is well. */
   problems(): string[];
   /** Resolves only if its credentials are refused at start, which waiting will not mend. */
-  readonly refused: Promise<SetupError>;
+  readonly failed: Promise<SetupError>;
   stop(): Promise<void>;
 }
 
+/** The in-memory queue folds by itself. Before any other, a burst on one key becomes two messages. */
+const FOLD_WINDOW = 250;
+/** How long a stopping watcher tries to send what it holds and save its checkpoint. */
+const FAREWELL = 3000;
+
 /** Turns changes in the cluster into wake-ups on the queue. */
 export function startWatcher(options: WatcherOptions): Watcher {
-  const { plan, queue, log } = options;
+  const { plan, queue, log, namespaces } = options;
   const stopping = new AbortController();
   const { signal } = stopping;
   setMaxListeners(0, signal);
-  const wiring: Wiring = { ...options, signal, outbox: new Outbox(queue, log, signal), room: () => undefined };
+  const outbox = new Outbox({ queue, log, window: queue.durable ? FOLD_WINDOW : 0 });
+  const wiring: Wiring = { ...options, signal, outbox, split: queue.durable, room: () => outbox.room() };
+  const placesOf = ({ scope }: Kind): readonly (string | undefined)[] =>
+    scope === "Namespaced" && namespaces ? namespaces : [undefined];
 
-  const primaries = plan.controllers.map(
-    (controller) => new Primaries(controller, undefined, identityOf(plan.app, controller.name).manager, wiring),
-  );
+  const primaries = plan.controllers.flatMap((controller) => {
+    const { manager } = identityOf(plan.app, controller.name);
+    return placesOf(controller.for).map((namespace) => new Primaries(controller, namespace, manager, wiring));
+  });
   const wakeAll = (controller: ControllerPlan): void => {
     for (const each of primaries) if (each.controller === controller) each.wakeAll();
   };
-  const children = byKind(plan, (controller) => controller.owns).map(
-    ({ kind, controllers }) => new ChildWatch(kind, undefined, controllers, wakeAll, wiring),
+  const related = byKind(plan, (controller) => controller.owns).flatMap(({ kind, controllers }) =>
+    placesOf(kind).map((namespace) => new ChildWatch(kind, namespace, controllers, wakeAll, wiring)),
   );
+  const streams = [...primaries, ...related].map(({ stream }) => stream);
 
-  const running = [
-    ...children.map(({ stream }) => stream.run()),
-    // A primary list that follows its children's lists stands for the wake-ups that they ask for.
-    ...primaries.map(async ({ controller, stream }) => {
-      await Promise.all(
-        children.filter((each) => each.controllers.includes(controller)).map((each) => each.stream.tried),
-      );
-      await stream.run();
-    }),
-  ];
-  const streams = [...primaries, ...children].map(({ stream }) => stream);
+  let resyncedAt = Date.now();
+  async function resync(): Promise<void> {
+    while (!signal.aborted) {
+      // Jitter keeps replicas, and apps that were deployed together, from listing at the same moment.
+      await pause(resyncedAt + options.resync * (0.9 + Math.random() / 10) - Date.now(), signal);
+      if (signal.aborted) return;
+      resyncedAt = Date.now();
+      for (const each of primaries) each.wakeAll();
+    }
+  }
 
+  function progress(): Progress {
+    const positions = [
+      ...primaries.map(({ stream, safePosition }) => [stream.id, safePosition]),
+      ...related.map(({ stream }) => [stream.id, stream.position]),
+    ];
+    return { resyncedAt, positions: Object.fromEntries(positions.filter(([, position]) => position)) };
+  }
+
+  async function run(): Promise<void> {
+    const checkpoint = queue.durable ? new Checkpoint(options.stateNamespace, namespaces, wiring) : undefined;
+    const saved = await checkpoint?.load();
+    resyncedAt = Math.min(saved?.resyncedAt ?? resyncedAt, resyncedAt);
+    for (const each of primaries) each.resume(saved?.positions[each.stream.id]);
+    for (const { stream } of related) stream.position = saved?.positions[stream.id];
+    await Promise.all([
+      ...related.map(({ stream }) => stream.run()),
+      // A primary list that follows the related lists stands for the wake-ups that they ask for.
+      ...primaries.map(async ({ controller, stream }) => {
+        await Promise.all(related.map((each) => each.controllers.includes(controller) && each.stream.tried));
+        await stream.run();
+      }),
+      resync(),
+      checkpoint?.keep(progress),
+    ]);
+  }
+
+  const running = run();
   return {
-    problems: () => [...new Set(streams.flatMap(({ problem }) => problem ?? []))],
-    refused: firstRefusal(streams),
+    streams,
+    problems: () => [...new Set([...streams, outbox].flatMap(({ problem }) => problem ?? []))],
+    failed: firstRefusal(streams),
     async stop() {
       stopping.abort();
-      await Promise.all(running);
+      const done = new AbortController();
+      await Promise.race([running, pause(FAREWELL, done.signal)]);
+      done.abort();
+      outbox.close();
     },
   };
 }

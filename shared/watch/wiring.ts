@@ -7,8 +7,10 @@ import type { Stream, StreamOptions } from "./stream.ts";
 export interface Wiring extends StreamOptions {
   plan: Plan;
   outbox: Outbox;
+  /** Whether passes may run in a process with another build. */
+  split: boolean;
 }
 
 export function changeOf(stream: Stream, { uid, resourceVersion }: ObjectMeta, { plan }: Wiring): Change {
-  return { stream: `${stream.name} ${stream.source.selector ?? ""}`, id: `${uid} ${resourceVersion} ${plan.build}` };
+  return { stream: stream.id, id: `${uid} ${resourceVersion} ${plan.build}` };
 }

@@ -195,7 +195,7 @@ export function promises(start) {
       delete conditions["x-kubernetes-list-map-keys"];
     };
     for (const [list, editStatus] of Object.entries({ "map-typed": undefined, atomic })) {
-      test(`another manager's fields and conditions survive in a ${list} list`, async ({ rig }) => {
+      test(`another manager's fields and conditions survive in ${list} lists`, async ({ rig }) => {
         const Widget = await rig.widget({ editStatus });
         const [entered, release] = [gate(), gate()];
         const owned = [];
@@ -227,7 +227,7 @@ export function promises(start) {
         ]);
       });
 
-      test(`two failing controllers on one kind keep to their backoff in a ${list} list`, async ({ rig }) => {
+      test(`two failing controllers on one kind keep to their backoff in ${list} lists`, async ({ rig }) => {
         const Widget = await rig.widget({ editStatus });
         const runs = { first: 0, second: 0 };
         const failing = (name, condition) =>

@@ -3,11 +3,15 @@ import { defineApp, defineResource } from "kubelatch";
 import { test as base, expect, vi } from "vitest";
 import * as z from "zod";
 import { installCrds } from "../../infra/local/apply.ts";
+import { startLocalSqs } from "../../infra/local/sqs.ts";
 import { crdOf } from "../../infra/manifests/crd.ts";
 import { createLogger } from "../../shared/hosts/log.ts";
 import { startRun } from "../../shared/hosts/run.ts";
 import { readSettings } from "../../shared/hosts/settings.ts";
+import { startWatch } from "../../shared/hosts/watch.ts";
+import { startWork } from "../../shared/hosts/work.ts";
 import { EVENT } from "../../shared/reconcile/events.ts";
+import { planOf } from "../../shared/watch/plan.ts";
 import { api, cluster, createNamespace, unique } from "./cluster.ts";
 import { startProxy } from "./proxy.ts";
 
@@ -54,6 +58,7 @@ export class Rig {
   /** Settings for every host that this rig starts. */
   env = {};
   namespace;
+  sqs;
   #cleanups = [];
 
   defer(cleanup) {
@@ -101,12 +106,33 @@ export class Rig {
     return proxy;
   }
 
+  /** Puts every host that this rig starts on fresh emulated queues. `visibility` is in seconds. */
+  async useSqs(visibility = 30) {
+    this.sqs = await startLocalSqs();
+    this.defer(() => this.sqs.stop());
+    const queues = await this.sqs.createQueues(this.app, visibility);
+    this.env = { ...this.env, ...queues, LATCH_STATE_NAMESPACE: this.namespace };
+    return this.sqs;
+  }
+
+  /** Starts a watcher by itself. */
+  watch(controllers, options) {
+    const host = (given) => startWatch({ ...given, plan: planOf(given.app, given.build) });
+    return this.start(controllers, { ...options, host });
+  }
+
+  /** Starts a worker by itself. */
+  work(controllers, options) {
+    return this.start(controllers, { ...options, host: startWork });
+  }
+
   /** What a host needs, with its passes and log lines collected here. */
   hostOptions(controllers, { proxy, build = "test", ...env } = {}) {
     return {
       app: defineApp({ name: this.app, controllers }),
       build,
       settings: readSettings({ KUBECONFIG: (proxy ?? cluster).kubeconfig, PORT: "0", ...this.env, ...env }),
+      env: { ...this.env, ...env },
       log: createLogger({ level: "info", destination: { write: (line) => this.logs.push(JSON.parse(line)) } }),
       onPass: (report) => this.passes.push({ ...report, at: Date.now() }),
     };

@@ -1,0 +1,97 @@
+import { readFile } from "node:fs/promises";
+import { Hono } from "hono";
+import type { App } from "../define/app.ts";
+import { healthRoutes } from "../http/health.ts";
+import { listen } from "../http/listen.ts";
+import { Api } from "../kube/api.ts";
+import { connect } from "../kube/connect.ts";
+import { checkConnection } from "../kube/explain.ts";
+import type { Transport } from "../kube/transport.ts";
+import type { Queue } from "../queue/queue.ts";
+import type { PassReport } from "../reconcile/outcome.ts";
+import type { Plan } from "../watch/plan.ts";
+import { startWatcher } from "../watch/watcher.ts";
+import { Metrics } from "./metrics.ts";
+import type { Host, HostOptions } from "./process.ts";
+
+/** The options of a host that runs controllers. */
+export interface AppOptions extends HostOptions {
+  app: App;
+  build: string;
+  onPass?: (report: PassReport) => void;
+}
+
+/** What the parts of one host share. */
+export interface Shared extends HostOptions {
+  transport: Transport;
+  metrics: Metrics;
+}
+
+/** A watcher or a worker. */
+export interface Part {
+  problems(): string[];
+  failed?: Promise<Error>;
+  stop(): Promise<void>;
+}
+
+export interface Blueprint {
+  /** Said in the first log line. */
+  app: string;
+  build: string;
+  routes?: Hono;
+  /** Called only once the port is ours, so that a host that cannot start has run nothing. */
+  start(): Part[];
+}
+
+/** All that long-running hosts have in common: the connection, the HTTP server, readiness and stopping in order. */
+export async function assemble(options: HostOptions, design: (shared: Shared) => Promise<Blueprint>): Promise<Host> {
+  const { settings, log, env } = options;
+  const metrics = new Metrics();
+  const transport = await connect({ kubeconfig: settings.KUBECONFIG, onRequest: (info) => metrics.request(info) });
+  const { app, build, routes = new Hono(), start } = await design({ settings, log, env, transport, metrics });
+  await checkConnection(transport);
+
+  let problems = (): string[] => ["starting"];
+  const health = healthRoutes(
+    () => problems(),
+    () => metrics.render(),
+  );
+  const server = await listen(health.route("/", routes), settings.LATCH_HOST, settings.PORT);
+  log.info({ port: server.port, app, build, server: transport.server }, "listening");
+  const parts = start();
+  problems = () => parts.flatMap((part) => part.problems());
+
+  return {
+    port: server.port,
+    failed: Promise.race(parts.flatMap(({ failed }) => failed ?? [])),
+    async stop() {
+      problems = () => ["stopping"];
+      await Promise.all(parts.map((part) => part.stop()));
+      await server.close();
+      transport.close();
+    },
+  };
+}
+
+const POD_NAMESPACE = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
+
+/** Gives a way to start the watcher as the settings describe it. */
+export async function prepareWatcher(plan: Plan, queue: Queue, shared: Shared): Promise<() => Part> {
+  const { settings, log, transport, metrics } = shared;
+  const stateNamespace =
+    settings.LATCH_STATE_NAMESPACE ?? ((await readFile(POD_NAMESPACE, "utf8").catch(() => "")).trim() || "default");
+  return () => {
+    const watcher = startWatcher({
+      plan,
+      queue,
+      log,
+      stateNamespace,
+      api: new Api(transport),
+      timeout: settings.LATCH_WATCH_TIMEOUT,
+      resync: settings.LATCH_RESYNC,
+      namespaces: settings.LATCH_NAMESPACES,
+    });
+    metrics.trackStreams(watcher.streams);
+    return watcher;
+  };
+}

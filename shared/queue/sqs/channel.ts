@@ -1,0 +1,35 @@
+/** A message on its way to one SQS queue. */
+export interface Letter {
+  body: string;
+  /** The message group and deduplication id, on a FIFO queue. */
+  group?: string;
+  id?: string;
+  /** Whole seconds, on a standard queue. */
+  delay?: number;
+}
+
+export interface Received {
+  messageId: string;
+  receipt: string;
+  body: string;
+  /** Empty on a standard queue. */
+  group: string;
+  /** The epoch time at which SQS accepted it. */
+  sentAt: number;
+}
+
+/** One SQS queue. Calls that are made close together share a request. */
+export interface Channel {
+  send(letter: Letter): Promise<void>;
+  /** Waits up to `seconds` for a message. */
+  receive(max: number, seconds: number, signal: AbortSignal): Promise<Received[]>;
+  delete(receipt: string): Promise<void>;
+  /** Keeps a received message hidden for `seconds` from now. 0 gives it back. */
+  hide(receipt: string, seconds: number): Promise<void>;
+  attributes(): Promise<Partial<Record<string, string>>>;
+}
+
+/** SQS refused one entry, and would again. */
+export class EntryRefused extends Error {
+  override readonly name = "EntryRefused";
+}

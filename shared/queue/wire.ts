@@ -1,0 +1,83 @@
+import * as z from "zod";
+import { isDnsLabel, isObjectName } from "../kube/names.ts";
+import { isObject } from "../util/json.ts";
+import type { Message } from "./message.ts";
+
+/** The version of the message format. Adding an optional field does not change it. */
+const VERSION = 1;
+
+/** "Put this letter on the wake-up queue at `due`." The letter is opaque, so a timer can carry any format. */
+export interface Timer {
+  type: "timer";
+  due: number;
+  group: string;
+  id: string;
+  body: string;
+  /** The hop that this timer has already made, on its way to a distant `due`. */
+  hop?: number | undefined;
+}
+
+const time = z.int().nonnegative();
+const sqsId = z.string().regex(/^[!-~]{1,128}$/);
+
+export const keySchema = z.object({
+  controller: z.string().refine(isDnsLabel, "is not a legal controller name"),
+  namespace: z.string().refine(isDnsLabel, "is not a legal namespace").optional(),
+  name: z.string().refine(isObjectName, "is not a legal object name"),
+});
+
+const schemas: Record<string, z.ZodType<Message | Timer>> = {
+  wake: keySchema.extend({
+    type: z.literal("wake"),
+    cause: z.string().max(300),
+    attempt: z.int().nonnegative().optional(),
+    due: time.optional(),
+    exact: z.boolean().optional(),
+    build: z.string().max(128).optional(),
+    since: time.optional(),
+  }),
+  timer: z.object({
+    type: z.literal("timer"),
+    due: time,
+    group: sqsId,
+    id: sqsId,
+    body: z.string().min(1),
+    hop: time.optional(),
+  }),
+};
+
+export type Decoded =
+  | Message
+  | Timer
+  /** Meant for another reader, so it must be kept. */
+  | { type: "foreign"; why: string }
+  /** Meant for nobody. */
+  | { type: "malformed"; why: string };
+
+/** ASCII only, since SQS refuses some characters that a name may hold. */
+export function encode(app: string, content: Message | Timer): string {
+  const json = JSON.stringify({ kubelatch: VERSION, app, ...content });
+  return json.replace(/[^ -~]/g, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}
+
+export function decode(app: string, body: string): Decoded {
+  let value: unknown;
+  try {
+    value = JSON.parse(body);
+  } catch {
+    return { type: "malformed", why: "it is not JSON" };
+  }
+  if (!isObject(value) || typeof value.kubelatch !== "number") {
+    return { type: "malformed", why: "it is not a kubelatch message" };
+  }
+  if (value.kubelatch > VERSION) return { type: "foreign", why: `it has the newer format ${value.kubelatch}` };
+  if (typeof value.app !== "string" || typeof value.type !== "string") {
+    return { type: "malformed", why: "it names no app or no type" };
+  }
+  const schema = Object.hasOwn(schemas, value.type) ? schemas[value.type] : undefined;
+  if (!schema) return { type: "foreign", why: `it has the unknown type ${value.type.slice(0, 63)}` };
+  const { data, error } = schema.safeParse(value);
+  if (!data) return { type: "malformed", why: `${error?.issues[0]?.path.join(".")}: ${error?.issues[0]?.message}` };
+  if (value.app === app || data.type === "timer") return data;
+  return { type: "foreign", why: `it is for the app ${value.app.slice(0, 63)}; give each app queues of its own` };
+}

@@ -1,0 +1,7 @@
+import { promises } from "./promises.case.ts";
+
+promises(async (rig, controllers, options) => {
+  if (!rig.sqs) await rig.useSqs();
+  const hosts = await Promise.all([rig.watch(controllers, options), rig.work(controllers, options)]);
+  return { stop: () => Promise.all(hosts.map((host) => host.stop())) };
+});
