@@ -41,6 +41,8 @@ const Exec = z.object({
   provideClusterInfo: z.boolean().nullish(),
 });
 
+const AuthProvider = z.object({ name: z.string(), config: z.record(z.string(), z.unknown()).nullish() });
+
 const User = z.object({
   token: text,
   tokenFile: text,
@@ -55,9 +57,10 @@ const User = z.object({
   "as-groups": texts.nullish(),
   "as-user-extra": z.record(z.string(), texts).nullish(),
   exec: Exec.nullish(),
-  "auth-provider": z.unknown().optional(),
+  "auth-provider": AuthProvider.nullish(),
 });
 
+export type AuthProvider = z.infer<typeof AuthProvider>;
 export type Cluster = z.infer<typeof Cluster>;
 export type Exec = z.infer<typeof Exec>;
 export type User = z.infer<typeof User>;

@@ -14,10 +14,11 @@ import {
 } from "./credentials.ts";
 import { execPlugin } from "./exec-plugin.ts";
 import { type Cluster, type Entry, readContext, type User } from "./kubeconfig-files.ts";
+import { authProvider } from "./kubeconfig-provider.ts";
 
 /**
  * The credentials of one context, as kubectl reads them. The reader in @kubernetes/client-node is no substitute:
- * it ignores `tokenFile` and `as-groups`, and refuses files that share a name.
+ * it ignores `tokenFile` and `as-groups`, and refuses files that share a name. Only `auth-provider` users go to it.
  */
 export async function kubeconfigCredentials(
   list: string,
@@ -106,13 +107,9 @@ async function identityOf(
     const pair = Buffer.from(`${value.username}:${value.password ?? ""}`);
     return fixed({ ...certificate, authorization: `Basic ${pair.toString("base64")}` });
   }
+  if (value["auth-provider"]) return authProvider({ ...user, value: value["auth-provider"] }, certificate);
   if (certificate.cert) return fixed(certificate);
   if (value.exec) return execPlugin({ ...user, value: value.exec }, { cluster, ca, env });
-  if (value["auth-provider"]) {
-    throw new SetupError(
-      `The ${label} has an auth-provider, which kubelatch does not support. Use your provider's exec plugin instead.`,
-    );
-  }
   return fixed({});
 }
 

@@ -180,7 +180,6 @@ test.each([
   ["a bad authority", config({}, { "certificate-authority-data": SECRET }), /not a certificate/],
   ["an authority that would be ignored", config({}, { "insecure-skip-tls-verify": true }), /Remove one/],
   ["a bad key", config({ "client-certificate-data": SECRET, "client-key-data": SECRET }), /matching pair/],
-  ["an auth-provider", config({ "auth-provider": { config: { "id-token": SECRET } } }), /exec plugin instead/],
 ])("%s is explained without showing a secret", async (_name, text, message) => {
   const error = await failure(openWith(text));
   expect(error).toMatchObject({ name: "SetupError", message: expect.stringMatching(message) });
