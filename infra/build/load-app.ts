@@ -35,7 +35,8 @@ export async function loadApp(file: string): Promise<LoadedApp> {
   }
 }
 
-async function findEntry(file: string): Promise<string> {
+/** The real path of an app file. */
+export async function findEntry(file: string): Promise<string> {
   const fix = "Name the file that exports defineApp(...) with --app FILE";
   const path = await realpath(file).catch((error: NodeJS.ErrnoException) => {
     const why = error.code === "ENOENT" ? "does not exist" : `cannot be read (${error.code})`;
@@ -70,11 +71,16 @@ async function bundle(entry: string, outfile: string): Promise<Map<string, strin
     banner: { js: `const require = process.getBuiltinModule("module").createRequire(${JSON.stringify(entry)});` },
     plugins: [linkPackages(), readSources(sources)],
   }).catch((failure: BuildFailure) => {
-    if (!failure.errors?.length) throw failure;
-    const faults = failure.errors.map((error) => describe(error, dirname(entry)));
-    throw new SetupError(["the app does not compile. Correct it and try again:", ...faults].join("\n"));
+    throw compileError(failure, dirname(entry));
   });
   return sources;
+}
+
+/** esbuild's failure as a `SetupError` that lists each fault's place. Any other error is returned as it is. */
+export function compileError(failure: BuildFailure, folder: string): Error {
+  if (!failure.errors?.length) return failure;
+  const faults = failure.errors.map((error) => describe(error, folder));
+  return new SetupError(["the app does not compile. Correct it and try again:", ...faults].join("\n"));
 }
 
 function describe({ text, location }: Message, folder: string): string {

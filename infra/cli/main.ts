@@ -1,7 +1,6 @@
 #!/usr/bin/env node
 import { Argument, Command } from "commander";
-import { isSetupError } from "../../shared/util/setup-error.ts";
-import { printable } from "../../shared/util/text.ts";
+import { printableLines, runCommand } from "../../shared/util/command.ts";
 import { VERSION } from "../build/version.ts";
 import { HOSTS } from "./hosts.ts";
 import { MANIFESTS } from "./manifests.ts";
@@ -11,12 +10,11 @@ interface AppOptions {
 }
 
 const examples = (...lines: string[]): string => `\nExamples:\n${lines.map((line) => `  ${line}`).join("\n")}`;
-const lines = (text: string): string => text.split("\n").map(printable).join("\n");
 
 const program = new Command("kubelatch")
   .description("Level-triggered Kubernetes controllers as stateless TypeScript functions")
   .version(VERSION)
-  .configureOutput({ outputError: (text, write) => write(lines(text)) })
+  .configureOutput({ outputError: (text, write) => write(printableLines(text)) })
   .showHelpAfterError("Add --help for usage.")
   .addHelpText(
     "after",
@@ -37,9 +35,10 @@ command("dev", "run the app on a local control plane", "kubelatch dev --app app.
     "a YAML file, or a folder of them, to apply at start (repeatable)",
     (path, earlier: string[] = []) => [...earlier, path],
   )
-  .action(async ({ app, apply = [] }: AppOptions & { apply?: string[] }) => {
+  .option("--sqs", "run a watcher and a worker, joined by emulated SQS queues")
+  .action(async ({ app, apply = [], sqs = false }: AppOptions & { apply?: string[]; sqs?: boolean }) => {
     const { dev } = await import("./dev.ts");
-    await dev({ app, apply });
+    await dev({ app, apply, sqs });
   });
 
 for (const [name, host] of Object.entries(HOSTS)) {
@@ -49,6 +48,13 @@ for (const [name, host] of Object.entries(HOSTS)) {
   });
 }
 
+command("build", "bundle the app into one file for each host", "kubelatch build --app app.ts --out build")
+  .option("--out <dir>", "the folder to write to", "build")
+  .action(async (options: AppOptions & { out: string }) => {
+    const { build } = await import("./build.ts");
+    await build(options);
+  });
+
 const kinds = Object.entries(MANIFESTS).map(([name, { description }]) => `${name}: ${description}`);
 command("manifests", "print YAML for the app", "kubelatch manifests crds --app app.ts | kubectl apply -f -")
   .addArgument(new Argument("<kind>", kinds.join("; ")).choices(Object.keys(MANIFESTS)))
@@ -57,17 +63,4 @@ command("manifests", "print YAML for the app", "kubelatch manifests crds --app a
     await printManifests(await MANIFESTS[kind].load(), app);
   });
 
-// A reader that has left, as `head` does, is no fault, and no reason to cut a running pass short.
-for (const stream of [process.stdout, process.stderr]) {
-  stream.on("error", (error: NodeJS.ErrnoException) => {
-    if (error.code !== "EPIPE") throw error;
-  });
-}
-
-try {
-  await program.parseAsync();
-} catch (error) {
-  if (!isSetupError(error)) throw error;
-  // The app may have left timers or sockets behind.
-  process.stderr.write(`kubelatch: ${lines(error.message)}\n`, () => process.exit(1));
-}
+await runCommand(() => program.parseAsync());

@@ -1,0 +1,80 @@
+import { mkdir, writeFile } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
+import { build, type OutputFile } from "esbuild";
+import { hash } from "../../shared/util/hash.ts";
+import { SetupError } from "../../shared/util/setup-error.ts";
+import { messageOf } from "../../shared/util/text.ts";
+import { planOf } from "../../shared/watch/plan.ts";
+import { awsModules, ownLibrary, virtualEntries } from "./bundle-plugins.ts";
+import { BUNDLES, type BundleName, entriesOf } from "./entries.ts";
+import { compileError, findEntry, loadApp } from "./load-app.ts";
+
+export interface BuildOptions {
+  /** The file that exports the app. */
+  app: string;
+  /** The folder to write to. Other files in it are left alone. */
+  out: string;
+}
+
+export interface Built {
+  /** A hash of all the code in the bundles. */
+  build: string;
+  /** The absolute path of each bundle. Its source map is beside it. */
+  files: Record<BundleName, string>;
+}
+
+/** Stands for the build id until the code has been hashed. It is as long as an id, so source maps stay right. */
+const PENDING = hash("the build id goes here");
+
+/** What CommonJS packages expect, and an ES module lacks. */
+const BANNER =
+  'const require=process.getBuiltinModule("module").createRequire(import.meta.url),' +
+  "__filename=import.meta.filename,__dirname=import.meta.dirname;";
+
+/** Writes one self-contained file for each host. Nothing is written unless all of them compile. */
+export async function buildApp(options: BuildOptions): Promise<Built> {
+  const out = resolve(options.out);
+  const entry = await findEntry(options.app);
+  const { app } = await loadApp(entry);
+  const outputs = await bundle(entriesOf(entry, planOf(app, PENDING)), dirname(entry), out);
+
+  const code = outputs.filter(({ path }) => path.endsWith(".mjs"));
+  const id = hash(code.map(({ text }) => hash(text)).sort());
+  try {
+    await mkdir(out, { recursive: true });
+    await Promise.all(outputs.map(({ path, text }) => writeFile(path, text.replaceAll(PENDING, id))));
+  } catch (error) {
+    throw new SetupError(`cannot write the bundles: ${messageOf(error)}. Name a writable folder with --out DIR`);
+  }
+  const files = Object.fromEntries(BUNDLES.map((name) => [name, join(out, `${name}.mjs`)]));
+  return { build: id, files: files as Built["files"] };
+}
+
+async function bundle(entries: Record<BundleName, string>, folder: string, outdir: string): Promise<OutputFile[]> {
+  const { outputFiles } = await build({
+    entryPoints: BUNDLES.map((name) => ({ in: `entry:${name}`, out: name })),
+    outdir,
+    outExtension: { ".js": ".mjs" },
+    absWorkingDir: folder,
+    write: false,
+    bundle: true,
+    platform: "node",
+    format: "esm",
+    target: "node20.20",
+    // Turns off the bundlers' "module" condition, so that packages resolve as Node resolves them.
+    conditions: [],
+    minify: true,
+    // Many errors take their `name` from their class.
+    keepNames: true,
+    // Node prints the whole line that an uncaught error came from.
+    lineLimit: 500,
+    sourcemap: "linked",
+    sourcesContent: false,
+    logLevel: "silent",
+    banner: { js: BANNER },
+    plugins: [virtualEntries(entries), ownLibrary(), awsModules()],
+  }).catch((failure) => {
+    throw compileError(failure, folder);
+  });
+  return outputFiles;
+}

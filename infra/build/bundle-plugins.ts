@@ -1,0 +1,57 @@
+import type { Plugin } from "esbuild";
+import { libraryFile } from "./entries.ts";
+
+const NESTED = Symbol("nested");
+
+/** Serves `sources[name]` as the entry point `entry:name`. */
+export function virtualEntries(sources: Record<string, string>): Plugin {
+  return {
+    name: "virtual-entries",
+    setup(build) {
+      build.onResolve({ filter: /^entry:/ }, ({ path }) => ({ path: path.slice("entry:".length), namespace: "entry" }));
+      build.onLoad({ filter: /./, namespace: "entry" }, ({ path }) => ({
+        contents: sources[path],
+        resolveDir: import.meta.dirname,
+      }));
+    },
+  };
+}
+
+/** As when an app is loaded, "kubelatch" is the running library, and zod is ours when the app has none. */
+export function ownLibrary(): Plugin {
+  return {
+    name: "own-library",
+    setup(build) {
+      build.onResolve({ filter: /^kubelatch$/ }, ({ kind }) =>
+        build.resolve(libraryFile("index"), { kind, resolveDir: import.meta.dirname }),
+      );
+      build.onResolve({ filter: /^zod(\/|$)/ }, async ({ path, kind, resolveDir, pluginData }) => {
+        if (pluginData === NESTED) return undefined;
+        const theirs = await build.resolve(path, { kind, resolveDir, pluginData: NESTED });
+        return theirs.path
+          ? theirs
+          : build.resolve(path, { kind, resolveDir: import.meta.dirname, pluginData: NESTED });
+      });
+    },
+  };
+}
+
+/**
+ * Takes the AWS SDK's ES modules, whose unused parts can be dropped. Preferring "module" for every package would
+ * make an app's other packages behave differently in a bundle than under Node.
+ */
+export function awsModules(): Plugin {
+  return {
+    name: "aws-modules",
+    setup(build) {
+      build.onResolve({ filter: /^@(aws-sdk|smithy)\// }, async ({ path, kind, resolveDir, pluginData }) => {
+        if (pluginData === NESTED) return undefined;
+        const options = { kind, resolveDir, pluginData: NESTED };
+        const common = await build.resolve(path, options);
+        if (!common.path) return undefined;
+        const modern = await build.resolve(common.path.replace(/^(.*[\\/])dist-cjs(?=[\\/])/, "$1dist-es"), options);
+        return modern.path ? modern : undefined;
+      });
+    },
+  };
+}
