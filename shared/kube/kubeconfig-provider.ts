@@ -5,7 +5,7 @@ import type { AuthProvider, Entry } from "./kubeconfig-files.ts";
 
 /** The library does not say when a token expires, so it is asked again this often. */
 const TOKEN_LIFE = 10_000;
-const FIX = "Renew its token by running kubectl once, or use your provider's exec plugin instead.";
+const FIX = "Renew its token by running kubectl once and start again, or use your provider's exec plugin instead.";
 
 /** The token of an `auth-provider` user (oidc, gcp, azure), from @kubernetes/client-node. */
 export async function authProvider(
