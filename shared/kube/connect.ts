@@ -14,9 +14,10 @@ export interface ConnectOptions extends TransportOptions {
 }
 
 /**
- * A transport to the cluster named by `kubeconfig`, else by KUBECONFIG, else the one that this pod runs in.
+ * A transport to the cluster named by `kubeconfig`, else by KUBECONFIG, else by LATCH_EKS_CLUSTER, else the one that
+ * this pod runs in.
  * ~/.kube/config is never assumed: a controller writes to whatever cluster it is pointed at.
- * Unusable credentials are a `SetupError`. Nothing is sent yet; see `checkConnection`.
+ * Unusable credentials are a `SetupError`. Nothing is sent to the cluster yet; see `checkConnection`.
  */
 export async function connect(options: ConnectOptions = {}): Promise<Transport> {
   const credentials = await findCredentials(options);
@@ -32,6 +33,8 @@ async function findCredentials({ kubeconfig, context, env = process.env }: Conne
     return kubeconfigCredentials(list, context, env);
   }
   if (context) throw new SetupError("A context was named, but no kubeconfig. Set KUBECONFIG to the file that has it.");
+  const eksCluster = env.LATCH_EKS_CLUSTER?.trim();
+  if (eksCluster) return (await import("./eks.ts")).eksCredentials(eksCluster, env);
   if (env.KUBERNETES_SERVICE_HOST) return inClusterCredentials(env);
   throw new SetupError(
     "No cluster to connect to: KUBECONFIG is not set, and this is not a pod. " +
