@@ -14,11 +14,21 @@ export interface QueueUrls {
 
 /** Loads the AWS SDK, which a host with no queue URL never pays for. It makes no request. */
 export async function openPost(app: string, urls: QueueUrls, env: NodeJS.ProcessEnv = process.env): Promise<Post> {
+  return (await openPosts(app, urls, env))();
+}
+
+/** Gives posts that share their connections. Each stops sending when its own signal aborts. */
+export async function openPosts(
+  app: string,
+  urls: QueueUrls,
+  env: NodeJS.ProcessEnv,
+): Promise<(until?: AbortSignal) => Post> {
   // The SDK's notice about Node 20 is nothing that a user can act on here, and would break a stream of JSON logs.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
   const { createClient, openChannel } = await import("./sdk.ts");
-  const open = (url: string): Channel => openChannel(createClient(url, env), url);
-  return new Post(app, open(urls.wakeups), urls.timers ? open(urls.timers) : undefined);
+  const open = (url: string): ((until?: AbortSignal) => Channel) => openChannel.bind(null, createClient(url, env), url);
+  const [wakeups, timers] = [open(urls.wakeups), urls.timers ? open(urls.timers) : undefined];
+  return (until) => new Post(app, wakeups(until), timers?.(until));
 }
 
 /** Opens the queues, having checked that each exists and is of the right type. */

@@ -23,8 +23,16 @@ export function createClient(url: string, env: NodeJS.ProcessEnv): SQSClient {
   return new SQSClient({ endpoint, region: region ?? (env.AWS_REGION || env.AWS_DEFAULT_REGION || undefined) });
 }
 
-export function openChannel(client: SQSClient, QueueUrl: string): Channel {
-  const inTime = (): { abortSignal: AbortSignal } => ({ abortSignal: AbortSignal.timeout(CALL_TIMEOUT) });
+/** Once `until` aborts, every call but a receive fails, whether it is under way or still to come. */
+export function openChannel(client: SQSClient, QueueUrl: string, until?: AbortSignal): Channel {
+  const inTime = (): { abortSignal: AbortSignal } => {
+    const timeout = AbortSignal.timeout(CALL_TIMEOUT);
+    if (!until) return { abortSignal: timeout };
+    until.throwIfAborted();
+    // With no listener of its own, a timeout that only AbortSignal.any holds can be collected before it fires.
+    timeout.addEventListener("abort", () => {});
+    return { abortSignal: AbortSignal.any([timeout, until]) };
+  };
   const send = batched<Omit<SendMessageBatchRequestEntry, "Id">>(
     (Entries) => client.send(new SendMessageBatchCommand({ QueueUrl, Entries }), inTime()),
     2,

@@ -1,0 +1,111 @@
+import type { App } from "../define/app.ts";
+import { connect } from "../kube/connect.ts";
+import { byGroup, Courier } from "../queue/sqs/courier.ts";
+import { openPosts, type QueueUrls } from "../queue/sqs/open.ts";
+import type { PassReport } from "../reconcile/outcome.ts";
+import { type BatchResponse, recordsOf, type SqsEvent, settle } from "./lambda-batch.ts";
+import { during, type Invocation, type LambdaContext } from "./lambda-invocation.ts";
+import { createLogger, type HostLogger } from "./log.ts";
+import { surviveRejections } from "./process.ts";
+import { queueUrls } from "./queue.ts";
+import { pickControllers, readSettings, type Settings } from "./settings.ts";
+
+export interface LambdaOptions {
+  app: App;
+  build: string;
+  /** `process.env` unless given. */
+  env?: NodeJS.ProcessEnv | undefined;
+  /** JSON lines on stdout unless given. */
+  log?: HostLogger | undefined;
+  onPass?: ((report: PassReport) => void) | undefined;
+}
+
+/** Two parameters exactly: Node 24's runtime refuses a handler that declares a third. */
+type Handler<Event, Response> = (event: Event, context: LambdaContext) => Promise<Response>;
+
+export interface Lambda {
+  /** For the FIFO queue. Runs one pass for each key of the batch, all at once. */
+  reconcile: Handler<SqsEvent, BatchResponse>;
+  /** For the timer queue. It never connects to the cluster. */
+  timer: Handler<SqsEvent, BatchResponse>;
+}
+
+/** The handlers of an app's three functions. Each sets itself up when it is first invoked. */
+export function createLambda({ app, build, env = process.env, onPass, ...options }: LambdaOptions): Lambda {
+  const basics = lazy(async () => {
+    const settings = readSettings(env);
+    // pino's own stream writes later, and by then the process may be frozen.
+    const log = options.log ?? createLogger({ level: settings.LATCH_LOG_LEVEL, destination: process.stdout });
+    if (env === process.env) {
+      // Lambda's runtime listens too, and exits, which would take the rest of the batch with it.
+      if (env.AWS_LAMBDA_RUNTIME_API) process.removeAllListeners("unhandledRejection");
+      surviveRejections(log);
+    }
+    return { settings, log };
+  });
+  const picked = (settings: Settings): App => ({ ...app, controllers: pickControllers(app.controllers, settings) });
+
+  const reconcile = handler(async () => {
+    const { settings, log } = await basics();
+    const posts = await openPosts(app.name, urlsOf(settings, true), env);
+    const { createExecutor } = await import("./executor.ts");
+    const execute = createExecutor({
+      app: picked(settings),
+      build,
+      log,
+      onPass,
+      timeout: settings.LATCH_TIMEOUT,
+      transport: await connect({ env }),
+    });
+    return (event: SqsEvent, { lease, signal }) => {
+      const post = posts(signal);
+      const courier = new Courier(post, log);
+      const groups = byGroup(recordsOf(event));
+      return settle({
+        groups,
+        act: (group) => courier.deliver(group, execute, lease),
+        channel: post.wakeups,
+        signal,
+        log,
+      });
+    };
+  });
+
+  const timer = handler(async () => {
+    const { settings, log } = await basics();
+    const posts = await openPosts(app.name, urlsOf(settings, true), env);
+    return (event: SqsEvent, { signal }) => {
+      const courier = new Courier(posts(signal), log);
+      const groups = recordsOf(event).map((record) => [record]);
+      return settle({ groups, act: async (group) => group.map((record) => () => courier.fire(record)), signal, log });
+    };
+  });
+
+  return { reconcile, timer };
+}
+
+function urlsOf(settings: Settings, works: boolean): QueueUrls {
+  return queueUrls(settings, { works, needsSqs: "On Lambda the keys are kept in SQS" }) as QueueUrls;
+}
+
+function handler<Event, Response>(
+  setUp: () => Promise<(event: Event, invocation: Invocation) => Promise<Response>>,
+): Handler<Event, Response> {
+  const ready = lazy(setUp);
+  return async (event, context) => {
+    const handle = await ready();
+    return during(context, (invocation) => handle(event, invocation));
+  };
+}
+
+/** Keeps what `load` gives, but not its failure, so that the next invocation tries again. */
+function lazy<T>(load: () => Promise<T>): () => Promise<T> {
+  let loading: Promise<T> | undefined;
+  return () => {
+    loading ??= load().catch((error: unknown) => {
+      loading = undefined;
+      throw error;
+    });
+    return loading;
+  };
+}
