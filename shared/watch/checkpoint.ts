@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { kinds } from "../kube/kinds.ts";
+import type { KubeObject } from "../kube/types.ts";
 import { pause } from "../util/alarm.ts";
 import { hash } from "../util/hash.ts";
 import { messageOf } from "../util/text.ts";
@@ -43,13 +44,12 @@ export class Checkpoint {
   async load(): Promise<Progress | undefined> {
     const { api, log, plan } = this.#wiring;
     try {
-      const text = (await api.get<{ data?: Record<string, string> }>(kinds.ConfigMap, this.#address))?.data?.[
-        this.#key
-      ];
-      if (text === undefined) return undefined;
+      const map = await api.get<KubeObject & { data?: Record<string, string> }>(kinds.ConfigMap, this.#address);
+      const text = map?.data?.[this.#key];
+      if (!map || text === undefined) return undefined;
       const stored = schema.safeParse(JSON.parse(text)).data;
       if (!stored) throw new Error("it is damaged, or has a newer format");
-      if (stored.build === plan.build) return stored;
+      if (stored.build === plan.build) return notAfter(stored, map.metadata.resourceVersion);
       log.info("the checkpoint is another build's, so every object is woken");
     } catch (error) {
       log.warn({ error: messageOf(error) }, "cannot use the checkpoint, so every object is woken");
@@ -87,4 +87,13 @@ export class Checkpoint {
       this.#failing = true;
     }
   }
+}
+
+/**
+ * Drops the positions that are later than the write that stored them, as in a backup restored to another cluster.
+ * The API server accepts a watch from the future, and then sends it nothing.
+ */
+function notAfter({ resyncedAt, positions }: Progress, written = "0"): Progress {
+  const sound = Object.entries(positions).filter(([, position]) => BigInt(position) <= BigInt(written));
+  return { resyncedAt, positions: Object.fromEntries(sound) };
 }
