@@ -1,9 +1,12 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
 import type { Executor, Queue } from "../queue/queue.ts";
 import type { Outcome, PassReport } from "../reconcile/outcome.ts";
 import type { Stream } from "../watch/stream.ts";
 
 const SECONDS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 600];
+/** Well within a scrape's usual 10 s, so that a queue that hangs does not take every other series with it. */
+const DEPTH_TIMEOUT = 2000;
 const RESULTS = ["success", "error", "requeue", "requeue_after"] as const;
 
 /** An outcome in controller-runtime's words. */
@@ -92,7 +95,10 @@ export class Metrics {
 
   async render(): Promise<string> {
     // A queue that cannot be asked has no depth, rather than a false one.
-    const depths = await this.#queue?.depth().catch(() => undefined);
+    const depths = await Promise.race([
+      this.#queue?.depth().catch(() => undefined),
+      sleep(DEPTH_TIMEOUT, undefined, { ref: false }),
+    ]);
     this.#depth.reset();
     const idle = depths && !depths.has("") ? this.#controllers.map((name) => [name, 0] as const) : [];
     for (const [name, depth] of [...idle, ...(depths ?? [])]) this.#depth.set({ controller: name, name }, depth);
