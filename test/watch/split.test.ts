@@ -1,0 +1,98 @@
+import { defineController, kinds } from "kubelatch";
+import { expect } from "vitest";
+import { Outbox } from "../../shared/watch/outbox.ts";
+import { Stream } from "../../shared/watch/stream.ts";
+import { api } from "../support/cluster.ts";
+import { test, until } from "../support/rig.ts";
+import { inTens, names, passedAll, readiness, sizer, sqsOutage } from "./support.ts";
+
+test("two watchers and 100 new objects give at most 110 passes", async ({ rig }) => {
+  const [Widget] = await Promise.all([rig.widget(), rig.useSqs()]);
+  const controllers = [sizer(Widget)];
+  await Promise.all([rig.watch(controllers), rig.watch(controllers), rig.work(controllers)]);
+  await inTens(names(100), (name) => rig.put(Widget, name));
+  await passedAll(rig, names(100));
+  await rig.settle(2500);
+  expect(rig.passes.length).toBeLessThanOrEqual(110);
+});
+
+test("an outage of SQS shows in readiness, is logged once, and is caught up on", async ({ rig }) => {
+  const [Widget] = await Promise.all([rig.widget(), rig.useSqs()]);
+  const outage = await sqsOutage(rig);
+  const [watcher] = await Promise.all([rig.watch([sizer(Widget)], outage.route), rig.work([sizer(Widget)])]);
+  const end = outage.begin();
+  for (const size of [1, 2, 3]) await inTens(names(10), (name) => rig.put(Widget, name, { size }));
+  await readiness(watcher, "cannot send to the queue");
+  expect(rig.passes).toEqual([]);
+  end();
+  for (const name of names(10)) await rig.status(Widget, name, { size: 3 });
+  await readiness(watcher);
+  expect(rig.logs.filter(({ msg }) => msg.includes("the queue is failing"))).toHaveLength(1);
+});
+
+test("a full outbox stops the watch being read, and loses nothing", async ({ rig }) => {
+  const { log } = rig.hostOptions([sizer(rig.define())]);
+  const [read, sent] = [[], new Set()];
+  let [down, refusals] = [true, 0];
+  async function send(wakeups) {
+    if (down) throw new Error(`refusal ${++refusals}`);
+    for (const { message } of wakeups) sent.add(message.name);
+  }
+  const outbox = new Outbox({ queue: { send }, log, window: 250, limit: 5 });
+  function changed({ name, resourceVersion }) {
+    read.push(name);
+    outbox.add({ type: "wake", controller: "c", name, cause: "change" }, { stream: "s", id: resourceVersion });
+  }
+  const stopping = new AbortController();
+  const stream = new Stream(
+    { role: "for c", kind: kinds.Secret, namespace: rig.namespace },
+    { listing() {}, listed() {}, synced() {}, changed },
+    { api, log, timeout: 60_000, signal: stopping.signal, room: () => outbox.room() },
+  );
+  void stream.run();
+  rig.defer(() => [stopping.abort(), outbox.close()]);
+  await stream.tried;
+
+  await inTens(names(40), (name) => api.create(kinds.Secret, rig.namespace, { metadata: { name } }));
+  const before = refusals;
+  await until(() => expect(refusals).toBeGreaterThan(before + 1));
+  // The limit, and the one batch that is on its way.
+  expect(read.length).toBeLessThanOrEqual(10);
+  down = false;
+  await until(() => expect([...sent].sort()).toEqual(names(40).sort()));
+});
+
+test("after a rolling upgrade, every object has had a pass by the new code", async ({ rig }) => {
+  const [Widget] = await Promise.all([rig.widget(), rig.useSqs(3)]);
+  const code = (note) => [defineController({ name: "widget", for: Widget, reconcile: () => ({ status: { note } }) })];
+  const old = await Promise.all([rig.watch(code("old"), { build: "old" }), rig.work(code("old"), { build: "old" })]);
+  await inTens(names(20), (name) => rig.put(Widget, name));
+  for (const name of names(20)) await rig.status(Widget, name, { note: "old" });
+  await old[0].stop();
+  expect(await rig.get(kinds.ConfigMap, `${rig.app}-checkpoint`)).toBeDefined();
+
+  // The worst order: the new watcher's wake-ups reach the old worker first.
+  await rig.watch(code("new"), { build: "new" });
+  await until(() => expect(rig.logs.map(({ why }) => why)).toContain("it is for build new, and this is old"));
+  await rig.work(code("new"), { build: "new" });
+  await rig.put(Widget, "during");
+  await rig.condition(Widget, "during");
+  await old[1].stop();
+  for (const name of names(20)) await rig.status(Widget, name, { note: "new" });
+});
+
+test("a resync that fell due while the watcher was down is not put off by the restart", async ({ rig }) => {
+  const [Widget] = await Promise.all([rig.widget(), rig.useSqs()]);
+  const [watcher] = await Promise.all([rig.watch([sizer(Widget)]), rig.work([sizer(Widget)])]);
+  await inTens(names(2), (name) => rig.put(Widget, name));
+  await passedAll(rig, names(2));
+  await rig.settle(2500);
+  await watcher.stop();
+  const at = rig.at(`${rig.app}-checkpoint`);
+  const [[key, text]] = Object.entries((await api.get(kinds.ConfigMap, at)).data);
+  const aged = { ...JSON.parse(text), resyncedAt: Date.now() - 11 * 3_600_000 };
+  await api.patch(kinds.ConfigMap, at, { data: { [key]: JSON.stringify(aged) } });
+  const before = rig.passes.length;
+  await rig.watch([sizer(Widget)]);
+  await passedAll(rig, names(2), before);
+});
