@@ -38,7 +38,7 @@ export class DevOutput {
   }
 
   /** Says how to reach the cluster, and what in it is not real. */
-  welcome(app: App, { kubeconfig, kubectl, hasControllerManager }: ControlPlane): void {
+  welcome(app: App, { kubeconfig, kubectl, hasControllerManager }: ControlPlane, sqs: boolean): void {
     const primaries = [...new Set(app.controllers.map((controller) => controller.for))];
     const own = primaries.filter((resource) => ownResources(app).includes(resource));
     const names = (own.length > 0 ? own : primaries).map(resourceName).join(",");
@@ -56,6 +56,7 @@ export class DevOutput {
         : [
             "There is no kube-controller-manager: Deployments and Jobs make no pods, and nothing is garbage collected.",
           ]),
+      ...(sqs ? ["SQS is emulated. Your AWS credentials and settings are hidden, from your controllers too."] : []),
       "Ctrl-C stops the cluster and deletes its data.",
       "",
     );

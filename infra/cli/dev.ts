@@ -14,12 +14,15 @@ import { type ControlPlane, startControlPlane } from "../local/control-plane.ts"
 import { simulatePods } from "../local/pods.ts";
 import { crdsOf } from "../manifests/crd.ts";
 import { DevOutput } from "./dev-output.ts";
+import { forgetAws, startSplit } from "./dev-sqs.ts";
 
 export interface DevOptions {
   /** The app file. */
   app: string;
   /** Files or folders of manifests. */
   apply: string[];
+  /** Whether to run a watcher and a worker on emulated SQS, instead of one host on the in-memory queue. */
+  sqs: boolean;
 }
 
 /** What has been started so far, and so must be stopped. */
@@ -29,7 +32,7 @@ interface Started {
 }
 
 /** The settings that name no outside system. Any other is meant for a real deployment. */
-const LOCAL_SETTING = /^LATCH_(HOST|CONTROLLERS|CONCURRENCY|TIMEOUT|WATCH_TIMEOUT|RESYNC|LOG_LEVEL|TOKEN)$/;
+const LOCAL_SETTING = /^LATCH_(HOST|CONTROLLERS|NAMESPACES|CONCURRENCY|TIMEOUT|WATCH_TIMEOUT|RESYNC|LOG_LEVEL|TOKEN)$/;
 /** How long running passes get to finish. Their cluster is about to be deleted. */
 const GRACE = 2000;
 
@@ -62,6 +65,7 @@ async function run(options: DevOptions, output: DevOutput, started: Started, sig
   const settings = readSettings({ ...Object.fromEntries(local), PORT: process.env.PORT?.trim() || "0" });
   // A controller that makes a client of its own, or runs kubectl, must not reach the user's cluster either.
   process.env.KUBECONFIG = devNull;
+  if (options.sqs) forgetAws();
 
   output.progress(`Loading ${options.app}`);
   const { app, build } = await loadApp(options.app);
@@ -85,8 +89,8 @@ async function run(options: DevOptions, output: DevOutput, started: Started, sig
     await plane.startControllerManager();
     started.clients.push(await simulatePods(api, { onProblem: (message) => log.warn(message) }));
 
-    output.welcome(app, plane);
-    const host = await startRun({
+    output.welcome(app, plane, options.sqs);
+    const host = await (options.sqs ? startSplit : startRun)({
       app,
       build,
       settings: { ...settings, KUBECONFIG: plane.kubeconfig },

@@ -1,7 +1,8 @@
 #!/usr/bin/env node
-import { Argument, Command } from "commander";
+import { Argument, Command, Option } from "commander";
 import { printableLines, runCommand } from "../../shared/util/command.ts";
 import { VERSION } from "../build/version.ts";
+import type { ManifestFlags } from "../manifests/target.ts";
 import { HOSTS } from "./hosts.ts";
 import { MANIFESTS } from "./manifests.ts";
 
@@ -56,11 +57,28 @@ command("build", "bundle the app into one file for each host", "kubelatch build 
   });
 
 const kinds = Object.entries(MANIFESTS).map(([name, { description }]) => `${name}: ${description}`);
-command("manifests", "print YAML for the app", "kubelatch manifests crds --app app.ts | kubectl apply -f -")
+command(
+  "manifests",
+  "print YAML for the app",
+  "kubelatch manifests crds --app app.ts | kubectl apply -f -",
+  "kubelatch manifests rbac --namespace sites | kubectl apply -f -",
+  "kubelatch manifests kubernetes --namespace sites --image registry.example.com/sites:1.0",
+)
   .addArgument(new Argument("<kind>", kinds.join("; ")).choices(Object.keys(MANIFESTS)))
-  .action(async (kind: keyof typeof MANIFESTS, { app }: AppOptions) => {
+  .option("--namespace <name>", "where the service accounts and pods go", "default")
+  .addOption(new Option("--watch-namespaces <list>", "serve only these namespaces").env("LATCH_NAMESPACES"))
+  .addOption(new Option("--controllers <list>", "serve only these controllers").env("LATCH_CONTROLLERS"))
+  .option("--image <name>", "the image that holds the bundles")
+  .option("--queue-url <url>", "the SQS FIFO queue for wake-ups")
+  .option("--timer-queue-url <url>", "the standard SQS queue for timers")
+  .option("--lambda", "passes run on Lambda: rbac binds the group <app>-function, and kubernetes prints no workers")
+  .option("--env <NAME=VALUE>", "a variable for the pods (repeatable)", (pair, earlier: string[] = []) => [
+    ...earlier,
+    pair,
+  ])
+  .action(async (kind: keyof typeof MANIFESTS, { app, ...flags }: AppOptions & ManifestFlags) => {
     const { printManifests } = await import("./print-manifests.ts");
-    await printManifests(await MANIFESTS[kind].load(), app);
+    await printManifests(await MANIFESTS[kind].load(), app, flags);
   });
 
 await runCommand(() => program.parseAsync());

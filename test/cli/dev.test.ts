@@ -1,7 +1,9 @@
 import { execFileSync, execSync } from "node:child_process";
+import { once } from "node:events";
 import { existsSync, readdirSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { CLI, startCli, startProcess, tempFolder, writeApp } from "../support/process.ts";
 
 const SLOW = { timeout: 100_000 };
@@ -29,6 +31,7 @@ test("the sample Site reaches Ready, and Ctrl-C leaves nothing running", async (
   await expect.poll(() => dev.stdout() + dev.stderr(), SLOW).toMatch(/^[\d:]{8} site default\/hello done +Ready=True/m);
   expect(dev.stdout()).toMatch(/ site default\/hello pending Ready=False RollingOut/);
   expect(dev.stdout()).toContain("Pods are simulated");
+  expect(dev.stdout()).not.toContain("SQS");
   expect(dev.stdout()).not.toContain("pass ended");
   expect(dev.stdout()).not.toContain("\x1b");
   const [, kubeconfig] = dev.stdout().match(/^KUBECONFIG=(.+)$/m);
@@ -90,6 +93,56 @@ test("a controller's lines and failures show as text, and a dead component ends 
   expect(await dev.exited).toBe(1);
   expect(dev.stderr()).toMatch(/^kubelatch: the local control plane has stopped: .*etcd/);
   expect(survivors(started)).toEqual([]);
+});
+
+test("--sqs runs on the emulator with none of the user's AWS settings, in LATCH_NAMESPACES only", async () => {
+  const reached = [];
+  const theirs = createServer((request, response) => response.writeHead(500).end(`${reached.push(request.url)}`));
+  await once(theirs.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => theirs.close());
+  const url = `http://127.0.0.1:${theirs.address().port}`;
+  const note = (namespace) =>
+    `{ apiVersion: example.com/v1, kind: Note, metadata: { name: a, namespace: ${namespace} } }`;
+  const app = writeApp(
+    `import { defineApp, defineController, defineResource } from "kubelatch";
+    const Note = defineResource({ group: "example.com", version: "v1", kind: "Note" });
+    const note = defineController({ name: "note", for: Note, reconcile(_, ctx) {
+      if (ctx.attempt === 0) throw new Error("once more");
+      ctx.log.info({ id: process.env.AWS_ACCESS_KEY_ID, token: process.env.AWS_SESSION_TOKEN ?? "none" }, "aws");
+    } });
+    export default defineApp({ name: "notes", controllers: [note] });`,
+    {
+      "notes.yaml": `${note("kube-public")}\n---\n${note("default")}`,
+      // The SDK refuses a custom endpoint under this setting, so reading the file would end the run.
+      config: "[default]\nuse_fips_endpoint = true\n[profile theirs]\nuse_fips_endpoint = true\n",
+    },
+  );
+  const env = {
+    AWS_PROFILE: "theirs",
+    AWS_CONFIG_FILE: join(app, "../config"),
+    AWS_ACCESS_KEY_ID: "theirs",
+    AWS_SESSION_TOKEN: "theirs",
+    AWS_ENDPOINT_URL: url,
+    AWS_ENDPOINT_URL_SQS: url,
+    LATCH_QUEUE_URL: `${url}/1/theirs.fifo`,
+    LATCH_TIMER_QUEUE_URL: `${url}/1/theirs`,
+    LATCH_NAMESPACES: "default",
+  };
+  const dev = startCli(["dev", "--sqs", "--app", app, "--apply", join(app, "../notes.yaml")], { env });
+  await expect.poll(() => dev.stdout() + dev.stderr(), SLOW).toMatch(/note default\/a done +Ready=True/);
+  expect(dev.stdout()).toContain("SQS is emulated");
+  expect(dev.stdout()).toContain("aws id=local token=none");
+  expect(dev.stdout()).not.toContain("note kube-public/a");
+  // Only a watcher on a durable queue keeps a checkpoint.
+  const [kubectl] = dev.stdout().match(/^.* --kubeconfig \S+/m);
+  await expect.poll(() => execSync(`${kubectl} get configmaps`, { encoding: "utf8" })).toContain("notes-checkpoint");
+
+  const started = descendants(dev.pid);
+  dev.kill("SIGINT");
+  expect(await dev.exited).toBe(0);
+  expect(survivors(started)).toEqual([]);
+  expect(reached).toEqual([]);
+  expect(dev.stderr()).toBe("");
 });
 
 test("a bad manifest is reported before anything starts", async () => {
