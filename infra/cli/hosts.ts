@@ -14,8 +14,11 @@ export const HOSTS: Record<string, HostCommand> = {
     load: async () => (await import("../../shared/hosts/run.ts")).startRun,
   },
   watch: {
-    description: "watch a cluster and send keys to SQS",
-    examples: ["LATCH_QUEUE_URL=https://sqs.eu-west-1.amazonaws.com/123456789012/sites.fifo kubelatch watch"],
+    description: "watch a cluster and send keys to SQS, or to a function",
+    examples: [
+      "LATCH_QUEUE_URL=https://sqs.eu-west-1.amazonaws.com/123456789012/sites.fifo kubelatch watch",
+      "LATCH_FUNCTION_URL=http://sites.default.svc.cluster.local LATCH_TOKEN=$TOKEN kubelatch watch",
+    ],
     async load() {
       const { startWatch } = await import("../../shared/hosts/watch.ts");
       const { planOf } = await import("../../shared/watch/plan.ts");
@@ -26,5 +29,10 @@ export const HOSTS: Record<string, HostCommand> = {
     description: "take keys from SQS, run their passes and fire timers",
     examples: ["LATCH_QUEUE_URL=$WAKEUPS LATCH_TIMER_QUEUE_URL=$TIMERS kubelatch work"],
     load: async () => (await import("../../shared/hosts/work.ts")).startWork,
+  },
+  serve: {
+    description: "run a pass for each HTTP request from a watcher, as a Knative function",
+    examples: ["LATCH_TOKEN=$TOKEN kubelatch serve"],
+    load: async () => (await import("../../shared/hosts/serve.ts")).startServe,
   },
 };

@@ -3,6 +3,7 @@ import { Hono } from "hono";
 import type { App } from "../define/app.ts";
 import { healthRoutes } from "../http/health.ts";
 import { listen } from "../http/listen.ts";
+import { resyncRoutes } from "../http/resync.ts";
 import { Api } from "../kube/api.ts";
 import { connect } from "../kube/connect.ts";
 import { checkConnection } from "../kube/explain.ts";
@@ -56,6 +57,8 @@ export async function assemble(options: HostOptions, design: (shared: Shared) =>
     () => problems(),
     () => metrics.render(),
   );
+  let stopping = false;
+  health.post("*", async (c, next) => (stopping ? c.json({ error: "this host is stopping" }, 503) : next()));
   const server = await listen(health.route("/", routes), settings.LATCH_HOST, settings.PORT);
   log.info({ port: server.port, app, build, server: transport.server }, "listening");
   const parts = start();
@@ -65,6 +68,7 @@ export async function assemble(options: HostOptions, design: (shared: Shared) =>
     port: server.port,
     failed: Promise.race(parts.flatMap(({ failed }) => failed ?? [])),
     async stop() {
+      stopping = true;
       problems = () => ["stopping"];
       await Promise.all(parts.map((part) => part.stop()));
       await server.close();
@@ -73,10 +77,21 @@ export async function assemble(options: HostOptions, design: (shared: Shared) =>
   };
 }
 
+/** The HTTP trigger, as the settings describe it. */
+export function triggerRoutes(plan: Plan, queue: Queue, { settings, log, transport }: Shared): Hono {
+  const { LATCH_NAMESPACES: namespaces, LATCH_TOKEN: token } = settings;
+  return resyncRoutes({ plan, queue, log, namespaces, api: new Api(transport), auth: { token } });
+}
+
 const POD_NAMESPACE = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
 /** Gives a way to start the watcher as the settings describe it. */
-export async function prepareWatcher(plan: Plan, queue: Queue, shared: Shared): Promise<() => Part> {
+export async function prepareWatcher(
+  plan: Plan,
+  queue: Queue,
+  shared: Shared,
+  dispatches = false,
+): Promise<() => Part> {
   const { settings, log, transport, metrics } = shared;
   const stateNamespace =
     settings.LATCH_STATE_NAMESPACE ?? ((await readFile(POD_NAMESPACE, "utf8").catch(() => "")).trim() || "default");
@@ -86,6 +101,7 @@ export async function prepareWatcher(plan: Plan, queue: Queue, shared: Shared): 
       queue,
       log,
       stateNamespace,
+      dispatches,
       api: new Api(transport),
       timeout: settings.LATCH_WATCH_TIMEOUT,
       resync: settings.LATCH_RESYNC,

@@ -1,4 +1,4 @@
-import { type AppOptions, assemble, prepareWatcher } from "./assembly.ts";
+import { type AppOptions, assemble, prepareWatcher, triggerRoutes } from "./assembly.ts";
 import { localPasses } from "./local-passes.ts";
 import type { Host } from "./process.ts";
 import { openQueue } from "./queue.ts";
@@ -9,6 +9,7 @@ export function startRun(options: AppOptions): Promise<Host> {
     const { plan, execute } = localPasses(options, shared);
     const queue = await openQueue(plan.app, { works: true }, shared);
     const watch = await prepareWatcher(plan, queue, shared);
-    return { ...plan, start: () => [watch(), queue.work(execute, shared.settings.LATCH_CONCURRENCY)] };
+    const routes = triggerRoutes(plan, queue, shared);
+    return { ...plan, routes, start: () => [watch(), queue.work(execute, shared.settings.LATCH_CONCURRENCY)] };
   });
 }

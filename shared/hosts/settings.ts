@@ -19,6 +19,9 @@ const LEVELS = ["debug", "info", "warn", "error", "silent"] as const;
 const names = z.string().transform((text) => [...new Set(text.split(/[\s,]+/).filter(Boolean))]);
 
 const url = z.url({ protocol: /^https?$/, error: "an http or https URL" });
+const functionUrl = url.refine((text) => !/^\w+:\/\/[^/]*@/.test(text), { error: "a URL with no user or password" });
+const token = z.string().regex(/^[!-~]{1,1024}$/, { error: "at most 1024 printable ASCII characters, with no spaces" });
+const eksCluster = z.string().regex(/^[A-Za-z0-9][\w-]{0,99}$/, { error: "an EKS cluster's name, not its ARN or URL" });
 const namespaces = names.refine((list) => list.length > 0 && list.every(isDnsLabel), { error: "a list of namespaces" });
 
 const variables = z.object({
@@ -28,6 +31,9 @@ const variables = z.object({
   LATCH_CONTROLLERS: names.refine((list) => list.length > 0, { error: "a list of controllers' names" }).optional(),
   LATCH_QUEUE_URL: url.optional(),
   LATCH_TIMER_QUEUE_URL: url.optional(),
+  LATCH_FUNCTION_URL: functionUrl.optional(),
+  LATCH_TOKEN: token.optional(),
+  LATCH_EKS_CLUSTER: eksCluster.optional(),
   LATCH_NAMESPACES: namespaces.optional(),
   LATCH_STATE_NAMESPACE: z.string().refine(isDnsLabel, { error: "a namespace" }).optional(),
   LATCH_RESYNC: duration("10h", "365d"),
@@ -50,7 +56,9 @@ export function readSettings(env: NodeJS.ProcessEnv = process.env): Settings {
   const result = variables.safeParse(Object.fromEntries(given));
   if (result.success) return result.data;
   const faults = result.error.issues.map(({ path: [name], message }) => {
-    return `${String(name)} is ${JSON.stringify(env[String(name)])}, but must be ${message}`;
+    const value = env[String(name)];
+    const secret = name === "LATCH_TOKEN" || value?.includes("@");
+    return `${String(name)} ${secret ? "" : `is ${JSON.stringify(value)}, but `}must be ${message}`;
   });
   throw new SetupError(faults.join("; "));
 }

@@ -1,4 +1,4 @@
-import { type AppOptions, assemble } from "./assembly.ts";
+import { type AppOptions, assemble, triggerRoutes } from "./assembly.ts";
 import { localPasses } from "./local-passes.ts";
 import type { Host } from "./process.ts";
 import { openQueue } from "./queue.ts";
@@ -8,6 +8,7 @@ export function startWork(options: AppOptions): Promise<Host> {
   return assemble(options, async (shared) => {
     const { plan, execute } = localPasses(options, shared);
     const queue = await openQueue(plan.app, { works: true, needsSqs: "A worker takes its keys from SQS" }, shared);
-    return { ...plan, start: () => [queue.work(execute, shared.settings.LATCH_CONCURRENCY)] };
+    const routes = triggerRoutes(plan, queue, shared);
+    return { ...plan, routes, start: () => [queue.work(execute, shared.settings.LATCH_CONCURRENCY)] };
   });
 }

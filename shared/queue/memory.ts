@@ -15,21 +15,27 @@ interface Waiting {
   queuedAt: number;
 }
 
+/** A key's wake-ups that name one build, or none. No track's pass stands for another's, and none waits for another. */
+interface Track {
+  readonly slot: Slot;
+  waiting?: Waiting | undefined;
+  cancelTimer?: (() => void) | undefined;
+}
+
 /** All that is known of one key. It is forgotten when the key has nothing waiting, running or due. */
 interface Slot {
   readonly group: string;
-  waiting?: Waiting | undefined;
+  readonly tracks: Map<string | undefined, Track>;
   running: boolean;
   /** Outlasts wake-ups, so that a busy child does not reset its owner's backoff. */
   failures: number;
-  cancelTimer?: (() => void) | undefined;
 }
 
 /** The queue of a single process. Its lock and its timers end with that process. */
 export class MemoryQueue implements Queue {
   readonly durable = false;
   readonly #slots = new Map<string, Slot>();
-  readonly #lanes = [new Set<Slot>(), new Set<Slot>(), new Set<Slot>()] as const;
+  readonly #lanes = [new Set<Track>(), new Set<Track>(), new Set<Track>()] as const;
   readonly #passes = new Set<Promise<void>>();
   #worker: { execute: Executor; concurrency: number } | undefined;
   #turn = 0;
@@ -41,7 +47,7 @@ export class MemoryQueue implements Queue {
 
   async depth(): Promise<Map<string, number>> {
     const depths = new Map<string, number>();
-    for (const { waiting } of this.#slots.values()) {
+    for (const { waiting } of this.#tracks()) {
       if (waiting) depths.set(waiting.message.controller, (depths.get(waiting.message.controller) ?? 0) + 1);
     }
     return depths;
@@ -55,30 +61,40 @@ export class MemoryQueue implements Queue {
       stop: async () => {
         this.#worker = undefined;
         await Promise.all(this.#passes);
-        for (const slot of this.#slots.values()) slot.cancelTimer?.();
+        for (const track of this.#tracks()) cancelTimer(track);
       },
     };
   }
 
-  #add(message: Message, lane: Lane): void {
+  *#tracks(): Generator<Track> {
+    for (const { tracks } of this.#slots.values()) yield* tracks.values();
+  }
+
+  #trackOf(message: Message): Track {
     const group = groupOf(message);
-    const slot = this.#slots.get(group) ?? { group, running: false, failures: 0 };
+    const slot: Slot = this.#slots.get(group) ?? { group, tracks: new Map(), running: false, failures: 0 };
+    const track = slot.tracks.get(message.build) ?? { slot };
     this.#slots.set(group, slot);
-    if (slot.waiting && slot.waiting.lane <= lane) return;
-    if (slot.waiting) this.#lanes[slot.waiting.lane].delete(slot);
-    slot.waiting = { message, lane, queuedAt: slot.waiting?.queuedAt ?? Date.now() };
-    if (!slot.running) this.#lanes[lane].add(slot);
+    slot.tracks.set(message.build, track);
+    return track;
+  }
+
+  #add(message: Message, lane: Lane): void {
+    const track = this.#trackOf(message);
+    if (track.waiting && track.waiting.lane <= lane) return;
+    if (track.waiting) this.#lanes[track.waiting.lane].delete(track);
+    track.waiting = { message, lane, queuedAt: track.waiting?.queuedAt ?? Date.now() };
+    if (!track.slot.running) this.#lanes[lane].add(track);
   }
 
   #dispatch(): void {
     while (this.#worker && this.#passes.size < this.#worker.concurrency) {
       const preferred = this.#lanes[TURNS[this.#turn % TURNS.length] ?? CHANGES];
       const lane = preferred.size > 0 ? preferred : this.#lanes.find(({ size }) => size > 0);
-      const [slot] = lane ?? [];
-      if (!slot?.waiting) return;
+      const [track] = lane ?? [];
+      if (!track?.waiting) return;
       this.#turn++;
-      lane?.delete(slot);
-      const pass = this.#run(slot, slot.waiting, this.#worker.execute).finally(() => {
+      const pass = this.#run(track, track.waiting, this.#worker.execute).finally(() => {
         this.#passes.delete(pass);
         this.#dispatch();
       });
@@ -86,26 +102,50 @@ export class MemoryQueue implements Queue {
     }
   }
 
-  async #run(slot: Slot, { message: woken, queuedAt }: Waiting, execute: Executor): Promise<void> {
+  async #run(track: Track, { message: woken, queuedAt }: Waiting, execute: Executor): Promise<void> {
+    const { slot } = track;
+    this.#lock(slot);
+    track.waiting = undefined;
     // This pass's outcome replaces the timer of the one before.
-    slot.cancelTimer?.();
-    Object.assign(slot, { waiting: undefined, cancelTimer: undefined, running: true });
+    cancelTimer(track);
     const message = { ...woken, attempt: Math.max(slot.failures, woken.attempt ?? 0) };
     const lease: Lease = { signal: new AbortController().signal, held: () => true };
     const { wake, timer } = followUp(message, await execute(message, lease, queuedAt));
 
     slot.failures = timer?.message.attempt ?? 0;
     for (const next of wake) this.#add(next, CHANGES);
-    if (timer) {
-      slot.cancelTimer = setAlarm(dueTime(timer.when), () => {
-        this.#add(timer.message, TIMERS);
-        this.#dispatch();
-      });
-    }
-    slot.running = false;
-    if (slot.waiting) this.#lanes[slot.waiting.lane].add(slot);
-    else if (!timer) this.#slots.delete(slot.group);
+    if (timer) this.#arm(timer.message, timer.when);
+    this.#unlock(slot);
   }
+
+  #arm(message: Message, when: Requeue): void {
+    const track = this.#trackOf(message);
+    cancelTimer(track);
+    track.cancelTimer = setAlarm(dueTime(when), () => {
+      track.cancelTimer = undefined;
+      this.#add(message, TIMERS);
+      this.#dispatch();
+    });
+  }
+
+  #lock(slot: Slot): void {
+    slot.running = true;
+    for (const track of slot.tracks.values()) if (track.waiting) this.#lanes[track.waiting.lane].delete(track);
+  }
+
+  #unlock(slot: Slot): void {
+    slot.running = false;
+    for (const [build, track] of slot.tracks) {
+      if (track.waiting) this.#lanes[track.waiting.lane].add(track);
+      else if (!track.cancelTimer) slot.tracks.delete(build);
+    }
+    if (slot.tracks.size === 0) this.#slots.delete(slot.group);
+  }
+}
+
+function cancelTimer(track: Track): void {
+  track.cancelTimer?.();
+  track.cancelTimer = undefined;
 }
 
 /** A controller that keeps asking for no delay, or for a time in the past, is slowed down instead of spinning. */

@@ -27,6 +27,8 @@ export interface WatcherOptions {
   namespaces?: readonly string[] | undefined;
   /** Where the checkpoint is kept, if the queue is durable. */
   stateNamespace: string;
+  /** Whether passes run in a function, which may have another build, whatever the queue. */
+  dispatches?: boolean;
 }
 
 export interface Watcher {
@@ -50,7 +52,13 @@ export function startWatcher(options: WatcherOptions): Watcher {
   const { signal } = stopping;
   setMaxListeners(0, signal);
   const outbox = new Outbox({ queue, log, window: queue.durable ? FOLD_WINDOW : 0 });
-  const wiring: Wiring = { ...options, signal, outbox, split: queue.durable, room: () => outbox.room() };
+  const wiring: Wiring = {
+    ...options,
+    signal,
+    outbox,
+    split: queue.durable || !!options.dispatches,
+    room: () => outbox.room(),
+  };
   const placesOf = ({ scope }: Kind): readonly (string | undefined)[] =>
     scope === "Namespaced" && namespaces ? namespaces : [undefined];
 
