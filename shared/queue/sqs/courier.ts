@@ -39,6 +39,8 @@ export class Courier {
       if (content.type === "malformed") this.#discard(received, content.why);
       else if (content.type === "timer") duties.push(() => post.arm(content));
       else if (content.type === "foreign") duties.push(this.#mention(content.why, keep()));
+      // Only its own group locks its key.
+      else if (received.group !== post.group(content)) duties.push(() => post.wake(content, received.messageId));
       // The host that forwarded it has a faster clock than this one.
       else if (content.exact && (content.due ?? 0) > Date.now()) duties.push(keep(content.due));
       else {

@@ -47,10 +47,17 @@ export async function openSqsQueue(
 }
 
 const SHORTEST_VISIBILITY = 2;
+/** Twice the longest delay, since retention counts from when a message was sent. */
+const SHORTEST_RETENTION = 1800;
 
 /** Resolves to the queue's visibility timeout. */
 async function check(channel: Channel, setting: string, fifo: boolean): Promise<number> {
-  const { FifoQueue, VisibilityTimeout, DelaySeconds } = await attributesOf(channel, setting);
+  const {
+    FifoQueue,
+    VisibilityTimeout,
+    DelaySeconds,
+    MessageRetentionPeriod: retention,
+  } = await attributesOf(channel, setting);
   const visibility = Number(VisibilityTimeout ?? 30);
   const wrong = (fault: string): SetupError => new SetupError(`${setting} names ${fault}`);
   if (fifo && FifoQueue !== "true") {
@@ -64,6 +71,9 @@ async function check(channel: Channel, setting: string, fifo: boolean): Promise<
   }
   if (visibility < SHORTEST_VISIBILITY) {
     throw wrong(`a queue whose VisibilityTimeout of ${visibility} s is too short to hold a message. Set it to 30`);
+  }
+  if (!fifo && Number(retention) < SHORTEST_RETENTION) {
+    throw wrong(`a queue whose MessageRetentionPeriod of ${retention} s would lose timers. Set it to 345600 (4 days)`);
   }
   return visibility;
 }

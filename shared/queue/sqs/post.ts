@@ -34,13 +34,13 @@ export class Post {
 
   /** With no `id`, the wake-up is never taken for a repeat. */
   wake(message: Message, id: string = randomUUID()): Promise<void> {
-    const group = this.#group(message);
+    const group = this.group(message);
     return this.wakeups.send({ body: encode(this.app, message), group, id: hash(group, id) });
   }
 
   /** `message.due` is that of the timer that caused the pass, if one did. */
   later(message: Message, when: Requeue): Promise<void> {
-    const group = this.#group(message);
+    const group = this.group(message);
     // An id that has already been forwarded would be swallowed, so the time must be new on every host's clock.
     const floor = Math.max(Date.now() + SKEW, message.due ?? 0);
     const exact = "at" in when;
@@ -79,8 +79,8 @@ export class Post {
     return this.timers.send({ body: encode(this.app, timer), delay });
   }
 
-  /** Hashed, since SQS limits a group id's length and characters. */
-  #group(message: Message): string {
+  /** A message's SQS group. Hashed, since SQS limits a group id's length and characters. */
+  group(message: Message): string {
     return hash(this.app, groupOf(message));
   }
 }

@@ -2,7 +2,7 @@ import type { Logger } from "../../define/context.ts";
 import { pause, retryDelay } from "../../util/alarm.ts";
 import { messageOf } from "../../util/text.ts";
 import type { Executor, Queue, Wakeup, Worker } from "../queue.ts";
-import type { Received } from "./channel.ts";
+import { EntryRefused, type Received } from "./channel.ts";
 import { byGroup, Courier, type Duty } from "./courier.ts";
 import { VisibilityLease } from "./lease.ts";
 import { startPoller } from "./poller.ts";
@@ -83,7 +83,7 @@ export class SqsQueue implements Queue {
     const lease = new VisibilityLease(wakeups, receipts, this.#visibility.wakeups, askedAt);
     try {
       const duties = await this.#courier.deliver(group, execute, lease);
-      await Promise.all(duties.map((duty) => this.#insist(duty, stopping)));
+      await Promise.all(duties.map((duty) => this.#insist(duty, lease, stopping)));
       free();
       lease.end();
       // Once the lease has lapsed the messages may be a successor's, and deleting them would free its key.
@@ -96,12 +96,14 @@ export class SqsQueue implements Queue {
   }
 
   /** A successor may have deleted the message, and then this duty is all that remains of it. */
-  async #insist(duty: Duty, stopping: AbortSignal): Promise<void> {
+  async #insist(duty: Duty, lease: VisibilityLease, stopping: AbortSignal): Promise<void> {
     for (let failures = 0; ; failures++) {
       try {
         return await duty();
       } catch (error) {
         if (stopping.aborted && failures >= 2) throw error;
+        // Asking again would hold this worker for ever. The message is still there, for a dead-letter queue to catch.
+        if (error instanceof EntryRefused && lease.held()) throw error;
         if (failures === 0) this.#log.warn({ error: messageOf(error) }, "cannot send a pass's follow-up; trying again");
         await pause(retryDelay(failures), stopping);
       }
