@@ -11,4 +11,31 @@ export const MANIFESTS = {
     description: "the definitions of the app's own resources",
     load: async () => (await import("../manifests/crd.ts")).crdsOf,
   },
+  rbac: {
+    description: "service accounts, and roles that allow only what the app declares",
+    load: async () => (await import("../manifests/rbac.ts")).rbacOf,
+  },
+  kubernetes: {
+    description: "Deployments that run the app",
+    load: async () => (await import("../manifests/kubernetes.ts")).kubernetesOf,
+  },
+  knative: {
+    description: "a Knative Service that runs passes, and its watcher",
+    load: async () => (await import("../manifests/knative.ts")).knativeOf,
+  },
+  dockerfile: {
+    description: "a Dockerfile for the bundles of `kubelatch build`",
+    async load() {
+      const { DOCKERFILE } = await import("../manifests/dockerfile.ts");
+      return () => DOCKERFILE;
+    },
+  },
+  lambda: {
+    description: "a serverless.yml with the functions, queues and roles",
+    async load() {
+      const { serverlessOf } = await import("../manifests/lambda.ts");
+      const { targetOf } = await import("../manifests/target.ts");
+      return (app, flags) => [serverlessOf(targetOf(app, flags))];
+    },
+  },
 } satisfies Record<string, ManifestKind>;

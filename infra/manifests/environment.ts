@@ -1,0 +1,64 @@
+import { variablesOf } from "../../shared/define/variables.ts";
+import { SetupError } from "../../shared/util/setup-error.ts";
+import type { Target } from "./target.ts";
+
+/** What one container does, which decides what it is told. */
+export interface Duties {
+  /** It runs controller code, and so gets the app's settings and secrets. */
+  passes: boolean;
+  /** It talks to SQS, if the flags name a queue. */
+  queue: boolean;
+  /** The function that it sends keys to. */
+  functionUrl?: string;
+  /** It cannot work without `LATCH_TOKEN`. Otherwise a missing token only turns `POST /resync` off. */
+  needsToken?: boolean;
+}
+
+const CREDENTIALS = ["LATCH_TOKEN", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
+const QUEUE_SETTINGS = ["LATCH_QUEUE_URL", "LATCH_TIMER_QUEUE_URL"];
+
+/** A container's `env` and `envFrom`. No secret is ever written into a manifest. */
+export function environmentOf(target: Target, duties: Duties): { env: object[]; envFrom?: object[] } {
+  const { app, namespace, settings } = target;
+  // An app may name kubelatch's own settings too. The watcher needs those as well, and no name may appear twice.
+  const isOurs = (name: string): boolean => name === "LATCH_TOKEN" || (name.startsWith("LATCH_") && name in target.env);
+  const variables = variablesOf(app).filter(({ name }) => !isOurs(name));
+  const source = `${app.name}-settings`;
+  const secrets = [...CREDENTIALS, ...variables.filter(({ secret }) => secret).map(({ name }) => name)];
+  const leaked = secrets.find((name) => name in target.env);
+  if (leaked) {
+    const home = leaked.startsWith("AWS_") ? `${app.name}-aws` : source;
+    throw new SetupError(`${leaked} is a secret: put it in the Secret ${home}, not in --env`);
+  }
+
+  const reference = (name: string, secret: boolean, required: boolean): object => {
+    const key = { name: source, key: name, optional: !required };
+    return { name, valueFrom: secret ? { secretKeyRef: key } : { configMapKeyRef: key } };
+  };
+  const given = Object.entries({
+    LATCH_HOST: "0.0.0.0",
+    ...(duties.queue && { LATCH_STATE_NAMESPACE: namespace }),
+    ...(duties.functionUrl && { LATCH_FUNCTION_URL: duties.functionUrl }),
+    ...target.env,
+  }).filter(([name]) => {
+    if (QUEUE_SETTINGS.includes(name)) return duties.queue;
+    if (name === "LATCH_FUNCTION_URL") return duties.functionUrl !== undefined;
+    return !variables.some((variable) => variable.name === name);
+  });
+  const own = variables.map(({ name, secret, required, value }) => {
+    const text = secret ? undefined : (target.env[name] ?? value);
+    return text === undefined ? reference(name, secret, required) : literal(name, text);
+  });
+  const env = [
+    ...given.map(([name, value]) => literal(name, value)),
+    reference("LATCH_TOKEN", true, duties.needsToken ?? false),
+    ...(duties.passes ? own : []),
+  ];
+  if (!duties.queue || !settings.LATCH_QUEUE_URL) return { env };
+  return { env, envFrom: [{ secretRef: { name: `${app.name}-aws`, optional: true } }] };
+}
+
+/** The kubelet expands `$(NAME)` in a value, and reads `$$` as `$`. */
+function literal(name: string, value: string): object {
+  return { name, value: value.replace(/\$(?=[$(])/g, () => "$$") };
+}

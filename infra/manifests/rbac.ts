@@ -1,0 +1,101 @@
+import { type Grant, includesKind, passGrants, watchedKinds } from "../../shared/define/access.ts";
+import type { App } from "../../shared/define/app.ts";
+import { EVENT } from "../../shared/kube/types.ts";
+import { checkpointName } from "../../shared/watch/checkpoint.ts";
+import { labelsOf, type ManifestFlags, metadataOf, type Target, targetOf } from "./target.ts";
+
+const RBAC = "rbac.authorization.k8s.io";
+
+/** A grant, and the namespace that it holds in. None means the whole cluster. */
+type Placed = Grant & { namespace: string | undefined };
+
+interface Rule {
+  apiGroups: string[];
+  resources: string[];
+  resourceNames?: string[];
+  verbs: string[];
+}
+
+/**
+ * Three service accounts: `<app>-watcher` sees changes, `<app>-function` runs passes, and `<app>-run`,
+ * for the process that does both, is bound to the roles of each.
+ */
+export function rbacOf(app: App, flags: ManifestFlags = {}): object[] {
+  const target = targetOf(app, flags);
+  const { namespace } = target;
+  const account = (part: string): object => ({ kind: "ServiceAccount", name: `${app.name}-${part}`, namespace });
+  const group = { apiGroup: RBAC, kind: "Group", name: `${app.name}-function` };
+  const watchers = [account("watcher"), account("run")];
+  const functions = [account("function"), account("run"), ...(flags.lambda ? [group] : [])];
+  // A POST names no object, so this `create` allows only a server-side apply of that one name.
+  const checkpoint = {
+    apiGroups: [""],
+    resources: ["configmaps"],
+    resourceNames: [checkpointName(app.name)],
+    verbs: ["create", "get", "patch"],
+  };
+  return [
+    ...["watcher", "function", "run"].map((part) => {
+      return { apiVersion: "v1", kind: "ServiceAccount", metadata: metadataOf(target, part) };
+    }),
+    ...roles(target, "watcher", watcherGrants(target), watchers),
+    ...boundRole({ name: checkpointName(app.name), namespace, labels: labelsOf(target) }, [checkpoint], watchers),
+    ...roles(target, "function", functionGrants(target), functions),
+  ];
+}
+
+function watcherGrants(target: Target): Placed[] {
+  const kinds = target.app.controllers.flatMap((controller) => watchedKinds(controller));
+  return kinds.flatMap((resource) => place(target, { resource, verbs: ["list", "watch"] }));
+}
+
+function functionGrants(target: Target): Placed[] {
+  const { controllers } = target.app;
+  const grants = controllers.flatMap((controller) => passGrants(controller)).flatMap((grant) => place(target, grant));
+  if (!target.settings.LATCH_NAMESPACES) return grants;
+  // Kubernetes keeps the events of cluster-scoped objects in `default`.
+  const events = controllers
+    .filter((controller) => controller.for.scope === "Cluster")
+    .flatMap((controller) => passGrants(controller))
+    .filter(({ resource }) => includesKind([resource], EVENT));
+  return [...grants, ...events.map((grant) => ({ ...grant, namespace: "default" }))];
+}
+
+function place({ settings }: Target, grant: Grant): Placed[] {
+  const namespaces = grant.resource.scope === "Namespaced" ? settings.LATCH_NAMESPACES : undefined;
+  return (namespaces ?? [undefined]).map((namespace) => ({ ...grant, namespace }));
+}
+
+function roles(target: Target, part: string, grants: Placed[], subjects: object[]): object[] {
+  // These live outside the app's namespace, where a second installation would otherwise take them over.
+  const name = `${target.app.name}-${part}.${target.namespace}`;
+  return [...new Set(grants.map(({ namespace }) => namespace))].flatMap((namespace) => {
+    const rules = rulesOf(grants.filter((grant) => grant.namespace === namespace));
+    return boundRole({ name, namespace, labels: labelsOf(target, part) }, rules, subjects);
+  });
+}
+
+/** One rule for each resource, in a stable order, so that a change to the app is a small diff. */
+function rulesOf(grants: Grant[]): Rule[] {
+  const rules = new Map<string, Rule>();
+  for (const { resource, subresource, verbs } of grants) {
+    const path = subresource ? `${resource.plural}/${subresource}` : resource.plural;
+    const id = `${resource.group} ${path}`;
+    const all = [...new Set([...(rules.get(id)?.verbs ?? []), ...verbs])].sort();
+    if (all.length > 0) rules.set(id, { apiGroups: [resource.group], resources: [path], verbs: all });
+  }
+  return [...rules].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, rule]) => rule);
+}
+
+function boundRole(
+  metadata: { name: string; namespace: string | undefined; labels: object },
+  rules: Rule[],
+  subjects: object[],
+): object[] {
+  const kind = metadata.namespace ? "Role" : "ClusterRole";
+  const roleRef = { apiGroup: RBAC, kind, name: metadata.name };
+  return [
+    { apiVersion: `${RBAC}/v1`, kind, metadata, rules },
+    { apiVersion: `${RBAC}/v1`, kind: `${kind}Binding`, metadata, roleRef, subjects },
+  ];
+}

@@ -1,0 +1,119 @@
+import { SetupError } from "../../shared/util/setup-error.ts";
+import { IMAGE_FOLDER, IMAGE_USER } from "./dockerfile.ts";
+import { type Duties, environmentOf } from "./environment.ts";
+import { labelsOf, type ManifestFlags, metadataOf, type Target } from "./target.ts";
+
+export const PORT = 8080;
+
+/** Beyond a pass's deadline: 45 s for its status, and the rest to set its timer and delete its message. */
+const MARGIN_SECONDS = 60;
+
+/** What runs in a pod. */
+export interface Workload extends Duties {
+  /** Names the Deployment. */
+  component: "run" | "watcher" | "worker" | "function";
+  bundle: "run" | "watch" | "work" | "serve";
+  account: "run" | "watcher" | "function";
+  image: string;
+}
+
+export function imageOf({ image }: ManifestFlags): string {
+  if (image && /^[A-Za-z0-9[][\w.:/@[\]-]*$/.test(image)) return image;
+  const fault = image === undefined ? "is missing" : `is ${JSON.stringify(image)}`;
+  throw new SetupError(`--image ${fault}. Name the image of the app, such as registry.example.com/sites:1.0`);
+}
+
+/** The longest that one pass can take from start to finish. */
+export function passSeconds({ settings }: Target): number {
+  return Math.ceil(settings.LATCH_TIMEOUT / 1000) + MARGIN_SECONDS;
+}
+
+/** The fields of a pod that Knative accepts too. `extra` is merged into its one container. */
+export function podOf(target: Target, workload: Workload, extra: object): object {
+  const container = {
+    name: workload.component,
+    image: workload.image,
+    command: ["node", `${IMAGE_FOLDER}/${workload.bundle}.mjs`],
+    ...environmentOf(target, workload),
+    // No CPU limit: throttling would stretch passes towards their deadline.
+    resources: { requests: { cpu: "100m", memory: "128Mi" }, limits: { memory: "512Mi" } },
+    securityContext: {
+      runAsNonRoot: true,
+      runAsUser: IMAGE_USER,
+      runAsGroup: IMAGE_USER,
+      readOnlyRootFilesystem: true,
+      allowPrivilegeEscalation: false,
+      capabilities: { drop: ["ALL"] },
+      seccompProfile: { type: "RuntimeDefault" },
+    },
+    terminationMessagePolicy: "FallbackToLogsOnError",
+    ...extra,
+  };
+  return {
+    serviceAccountName: `${target.app.name}-${workload.account}`,
+    // A Service named "latch" would set LATCH_* variables, and a large namespace thousands of others.
+    enableServiceLinks: false,
+    containers: [container],
+  };
+}
+
+/** On the in-memory queue one replica, which never overlaps its successor. On SQS two, spread and rolled. */
+export function deploymentOf(target: Target, workload: Workload): object[] {
+  const metadata = metadataOf(target, workload.component);
+  const labels = labelsOf(target, workload.component);
+  const selector = { matchLabels: labels };
+  const replicated = target.settings.LATCH_QUEUE_URL !== undefined;
+  const probe = (path: string): object => ({ httpGet: { path, port: "http" }, timeoutSeconds: 5 });
+  const pod = podOf(target, workload, {
+    ports: [{ name: "http", containerPort: PORT }],
+    startupProbe: { ...probe("/healthz"), periodSeconds: 2, failureThreshold: 60 },
+    livenessProbe: { ...probe("/healthz"), failureThreshold: 6 },
+    // A watcher is unready while any one CRD is missing, which would leave a rolling update stuck on the old build.
+    readinessProbe: probe(replicated && workload.bundle === "watch" ? "/healthz" : "/readyz"),
+  });
+  const spread = { maxSkew: 1, topologyKey: "kubernetes.io/hostname", whenUnsatisfiable: "ScheduleAnyway" };
+  const rolling = { type: "RollingUpdate", rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } };
+  const spec = {
+    // A pod that lacks a permission exits within seconds, and so never replaces one that works.
+    ...(replicated
+      ? { replicas: 2, minReadySeconds: 10, strategy: rolling }
+      : { replicas: 1, strategy: { type: "Recreate" } }),
+    selector,
+    template: {
+      metadata: { labels },
+      spec: {
+        ...pod,
+        terminationGracePeriodSeconds: workload.passes || workload.functionUrl ? passSeconds(target) : 30,
+        ...(replicated && { topologySpreadConstraints: [{ ...spread, labelSelector: selector }] }),
+      },
+    },
+  };
+  const budget = { maxUnavailable: 1, unhealthyPodEvictionPolicy: "AlwaysAllow", selector };
+  return [
+    { apiVersion: "apps/v1", kind: "Deployment", metadata, spec },
+    ...(replicated ? [{ apiVersion: "policy/v1", kind: "PodDisruptionBudget", metadata, spec: budget }] : []),
+  ];
+}
+
+/** The address of `POST /resync`, which stays reachable while a missing CRD keeps the pod unready. */
+export function resyncServiceOf(target: Target, { component }: Workload): object {
+  const ports = [{ name: "http", port: 80, targetPort: "http" }];
+  const selector = labelsOf(target, component);
+  const spec = { selector, ports, publishNotReadyAddresses: target.settings.LATCH_QUEUE_URL === undefined };
+  return { apiVersion: "v1", kind: "Service", metadata: serviceMetadataOf(target, "resync"), spec };
+}
+
+/** A Service's name has stricter rules than an app's. */
+export function serviceMetadataOf(target: Target, component: string): ReturnType<typeof metadataOf> {
+  const metadata = metadataOf(target, component);
+  if (/^[a-z].{0,62}$/.test(metadata.name)) return metadata;
+  throw new SetupError(
+    `"${metadata.name}" names a Service, so it must start with a letter and hold at most 63 characters: rename the app`,
+  );
+}
+
+/** Throws unless the flags name both queues or neither. */
+export function requireQueuePair({ settings }: Target): void {
+  if (!settings.LATCH_QUEUE_URL === !settings.LATCH_TIMER_QUEUE_URL) return;
+  throw new SetupError("SQS takes two queues: give both --queue-url (FIFO) and --timer-queue-url (standard)");
+}
