@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import type { Logger } from "../define/context.ts";
 import type { Channel, Received } from "../queue/sqs/channel.ts";
 import type { Duty } from "../queue/sqs/courier.ts";
@@ -49,6 +50,10 @@ export interface Batch {
 
 /** Acts on all the groups at once, and reports those whose duties were not all accepted. */
 export async function settle({ groups, act, channel, signal, log }: Batch): Promise<BatchResponse> {
+  // A pass ends with its lease, unless one of its writes is still waiting out a throttled API server.
+  const outOfTime = once(signal, "abort").then(() => Promise.reject(signal.reason));
+  outOfTime.catch(() => {});
+
   async function insist(duty: Duty): Promise<void> {
     for (let failures = 1; ; failures++) {
       try {
@@ -62,7 +67,7 @@ export async function settle({ groups, act, channel, signal, log }: Batch): Prom
 
   async function finish(group: Received[]): Promise<Received[]> {
     try {
-      await Promise.all((await act(group)).map(insist));
+      await Promise.all((await Promise.race([act(group), outOfTime])).map(insist));
     } catch (error) {
       log.warn({ error: messageOf(error) }, "a message is left on the queue, and will be delivered again");
       return group;

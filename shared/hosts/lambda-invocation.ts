@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import type { Lease } from "../reconcile/outcome.ts";
 import { setAlarm } from "../util/alarm.ts";
 
@@ -27,6 +28,7 @@ export async function during<T>(context: LambdaContext, work: (invocation: Invoc
   const end = Date.now() + remaining;
   const deadline = end - Math.min(TO_FOLLOW_UP, remaining / 4);
   const [lost, over] = [new AbortController(), new AbortController()];
+  setMaxListeners(0, lost.signal, over.signal);
   const alarms = [
     setAlarm(deadline, () => lost.abort()),
     setAlarm(end - Math.min(TO_RETURN, remaining / 10), () => over.abort(new Error("the function is out of time"))),

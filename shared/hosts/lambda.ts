@@ -3,7 +3,9 @@ import { connect } from "../kube/connect.ts";
 import { byGroup, Courier } from "../queue/sqs/courier.ts";
 import { openPosts, type QueueUrls } from "../queue/sqs/open.ts";
 import type { PassReport } from "../reconcile/outcome.ts";
+import { planOf } from "../watch/plan.ts";
 import { type BatchResponse, recordsOf, type SqsEvent, settle } from "./lambda-batch.ts";
+import type { UrlEvent, UrlResponse } from "./lambda-http.ts";
 import { during, type Invocation, type LambdaContext } from "./lambda-invocation.ts";
 import { createLogger, type HostLogger } from "./log.ts";
 import { surviveRejections } from "./process.ts";
@@ -28,6 +30,8 @@ export interface Lambda {
   reconcile: Handler<SqsEvent, BatchResponse>;
   /** For the timer queue. It never connects to the cluster. */
   timer: Handler<SqsEvent, BatchResponse>;
+  /** For the function URL, which serves `POST /resync`. */
+  http: Handler<UrlEvent, UrlResponse>;
 }
 
 /** The handlers of an app's three functions. Each sets itself up when it is first invoked. */
@@ -53,7 +57,9 @@ export function createLambda({ app, build, env = process.env, onPass, ...options
       app: picked(settings),
       build,
       log,
+      env,
       onPass,
+      namespaces: settings.LATCH_NAMESPACES,
       timeout: settings.LATCH_TIMEOUT,
       transport: await connect({ env }),
     });
@@ -81,7 +87,17 @@ export function createLambda({ app, build, env = process.env, onPass, ...options
     };
   });
 
-  return { reconcile, timer };
+  const http = handler(async () => {
+    const { settings, log } = await basics();
+    const plan = planOf(picked(settings), build);
+    const posts = await openPosts(app.name, urlsOf(settings, false), env);
+    const { answer } = await import("./lambda-http.ts");
+    const transport = await connect({ env });
+    return (event: UrlEvent, { signal }) =>
+      answer(event, { plan, settings, log, transport, post: posts(signal), signal });
+  });
+
+  return { reconcile, timer, http };
 }
 
 function urlsOf(settings: Settings, works: boolean): QueueUrls {
