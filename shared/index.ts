@@ -1,10 +1,13 @@
 export { type App, defineApp } from "./define/app.ts";
-export type { Context, Logger } from "./define/context.ts";
+export type { Context, Logger, Reader } from "./define/context.ts";
 export { type Controller, defineController } from "./define/controller.ts";
-export { TerminalError } from "./define/errors.ts";
+export type { Failure } from "./define/controller-options.ts";
+export { RetryAfterError, TerminalError } from "./define/errors.ts";
 export { defineResource, type InputOf, type ObjectOf, type Resource, type StatusOf } from "./define/resource.ts";
 export type { ConditionInput, Result } from "./define/result.ts";
 export { type ApiError, isApiError } from "./kube/errors.ts";
 export { kinds } from "./kube/kinds.ts";
+export type { Selector } from "./kube/selector.ts";
 export type { Condition, KubeObject, ObjectMeta } from "./kube/types.ts";
+export { findCondition, isConditionTrue } from "./reconcile/conditions.ts";
 export type { Duration } from "./util/duration.ts";

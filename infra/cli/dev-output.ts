@@ -19,6 +19,7 @@ const OUTCOME_STYLES: Record<Outcome["type"], Style> = {
   again: "dim",
   skipped: "dim",
   elsewhere: "dim",
+  wake: "dim",
 };
 
 /** All that `kubelatch dev` prints. */

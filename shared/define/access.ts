@@ -1,20 +1,55 @@
 import { kinds } from "../kube/kinds.ts";
-import { resourceName } from "../kube/types.ts";
-import type { Controller, Use, Verb } from "./controller.ts";
+import { EVENT, type Kind, resourceName } from "../kube/types.ts";
+import type { Controller } from "./controller.ts";
+import type { Verb } from "./controller-options.ts";
 import { TerminalError } from "./errors.ts";
 import type { Resource } from "./resource.ts";
 
+export interface Grant {
+  resource: Kind;
+  subresource?: string | undefined;
+  verbs: readonly Verb[];
+}
+
+const READ = ["get", "list"] as const;
+
 /** All that a controller's code may do. Passes enforce it, so that missing RBAC shows on a laptop first. */
-export function grantsOf(controller: Controller): (Use & { verbs: readonly Verb[] })[] {
+function grantsOf(controller: Controller): Grant[] {
   return [
-    { resource: controller.for, verbs: ["get", "list"] },
-    ...controller.owns.map((resource) => ({ resource, verbs: ["get", "list", "create", "patch", "delete"] as const })),
-    ...controller.uses.map((use) => ({ ...use, verbs: use.verbs ?? (["get", "list"] as const) })),
+    // Changing or deleting someone else's kind, such as a Namespace, has to be asked for.
+    { resource: controller.for, verbs: controller.for.external ? READ : [...READ, "patch", "delete"] },
+    ...controller.owns.map((resource): Grant => ({ resource, verbs: [...READ, "create", "patch", "delete"] })),
+    ...controller.watches.map(({ resource }) => ({ resource, verbs: READ })),
+    ...controller.uses.map((use) => ({ ...use, verbs: use.verbs ?? READ })),
   ];
 }
 
-export function includesKind(resources: readonly Resource[], resource: Resource): boolean {
+/** All that a controller's passes need: what its code may do, and what kubelatch does on its behalf. */
+export function passGrants(controller: Controller): Grant[] {
+  const { for: resource, finalize, takeOver, owns } = controller;
+  const when = (needed: unknown, grant: Grant): Grant[] => (needed ? [grant] : []);
+  return [
+    ...grantsOf(controller),
+    { resource: EVENT, verbs: ["get", "create", "patch"] },
+    ...when(resource.statusSubresource, { resource, subresource: "status", verbs: ["patch"] }),
+    ...when(finalize || takeOver?.length, { resource, verbs: ["patch"] }),
+    // Some clusters ask for this of whoever sets blockOwnerDeletion on a child.
+    ...when(owns.length, { resource, subresource: "finalizers", verbs: ["update"] }),
+  ];
+}
+
+/** The kinds whose changes wake a controller. */
+export function watchedKinds(controller: Controller): Kind[] {
+  return [controller.for, ...controller.owns, ...controller.watches.map(({ resource }) => resource)];
+}
+
+export function includesKind(resources: readonly Kind[], resource: Kind): boolean {
   return resources.some((each) => each.group === resource.group && each.plural === resource.plural);
+}
+
+/** Whether `uses` itself names this verb on this kind. */
+export function declaresUse({ uses }: Controller, resource: Kind, verb: Verb): boolean {
+  return uses.some((use) => includesKind([use.resource], resource) && !use.subresource && use.verbs?.includes(verb));
 }
 
 /** Throws, with the line to add, unless the controller has declared this access. */

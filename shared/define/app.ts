@@ -2,12 +2,33 @@ import { isDnsLabel } from "../kube/names.ts";
 import { resourceName } from "../kube/types.ts";
 import { SetupError } from "../util/setup-error.ts";
 import type { Controller } from "./controller.ts";
+import type { SettingsSchema } from "./controller-options.ts";
 import { isResource, type Resource } from "./resource.ts";
+import { isSettingsSchema, variablesOf } from "./variables.ts";
 
 export interface App {
   /** Part of every field manager and of children's labels, so keep it once the app is deployed. */
   readonly name: string;
   readonly controllers: readonly Controller[];
+  /** A zod object over environment variables. It is checked where passes run, and given as `ctx.settings`. */
+  readonly settings?: SettingsSchema;
+  /** What passes need besides Kubernetes. Every generated manifest honours it. */
+  readonly deploy?: {
+    /** Statements for the role that passes run under on AWS. */
+    readonly iam?: readonly IamStatement[];
+    /** Variables whose values may be written into manifests. */
+    readonly env?: Readonly<Record<string, string>>;
+    /** Variables whose values come from a Kubernetes Secret or from Secrets Manager. */
+    readonly secrets?: readonly string[];
+  };
+}
+
+export interface IamStatement {
+  /** `"Allow"` unless given. */
+  readonly Effect?: "Allow" | "Deny";
+  readonly Action: string | readonly string[];
+  readonly Resource: string | readonly string[];
+  readonly Condition?: Readonly<Record<string, unknown>>;
 }
 
 /**
@@ -17,14 +38,15 @@ export interface App {
  * export default defineApp({ name: "sites", controllers: [site] });
  */
 export function defineApp(app: App): App {
-  const fault = faultIn(app);
+  const fault = faultIn(app) ?? faultInNeeds(app);
   if (fault) throw new SetupError(`defineApp(${JSON.stringify(app.name)}): ${fault}`);
   return Object.freeze({ ...app });
 }
 
 /** Every resource that a controller declares, in any role. */
 export function resourcesOf(controller: Controller): Resource[] {
-  return [controller.for, ...controller.owns, ...controller.uses.map((use) => use.resource)];
+  const named = [...controller.watches, ...controller.uses].map(({ resource }) => resource);
+  return [controller.for, ...controller.owns, ...named];
 }
 
 /** The resources that the app itself defines, which need a CRD. */
@@ -64,4 +86,19 @@ function faultIn(app: App): string | undefined {
 
   const doubled = twins(ownResources(app), resourceName);
   return doubled && `${resourceName(doubled[0])} is defined twice: define it once and import it where it is used`;
+}
+
+function faultInNeeds(app: App): string | undefined {
+  const { iam = [], secrets = [] } = app.deploy ?? {};
+  if (app.settings && !isSettingsSchema(app.settings)) return "settings must be a z.object() of environment variables";
+  if (!Array.isArray(secrets)) return "deploy.secrets must be a list of variables' names";
+  if (!Array.isArray(iam) || !iam.every((statement) => statement?.Action && statement.Resource)) {
+    return "deploy.iam must be a list of statements, each with an Action and a Resource";
+  }
+  for (const { name, secret, value } of variablesOf(app)) {
+    if (!/^[A-Za-z][A-Za-z0-9_]*$/.test(name)) return `${JSON.stringify(name)} cannot name an environment variable`;
+    if (value !== undefined && typeof value !== "string") return `deploy.env.${name} must be a string`;
+    if (secret && value !== undefined) return `${name} is a secret, so its value cannot be in deploy.env`;
+  }
+  return undefined;
 }

@@ -1,3 +1,5 @@
+import type { Selector } from "../kube/selector.ts";
+import type { Condition } from "../kube/types.ts";
 import type { InputOf, ObjectOf, Resource, StatusOf } from "./resource.ts";
 
 interface LogMethod {
@@ -18,19 +20,90 @@ export interface EventInput {
   type?: "Normal" | "Warning";
   reason: string;
   message: string;
+  /** Say nothing if the object already has this event. Otherwise a repeat counts in its series. */
+  once?: boolean;
 }
 
-/** What a pass can do. Once the pass has ended or its deadline has passed, every call fails. */
-export interface Context<R extends Resource = Resource> {
+/** Where to look. By default in the primary's namespace, or in all if it is cluster-scoped. */
+export interface Where {
+  namespace?: string;
+  allNamespaces?: boolean;
+}
+
+/** An object that was read, or just its name. */
+export interface Target {
+  metadata: { name: string; namespace?: string; uid?: string };
+}
+
+export interface Guard {
+  /** End the pass quietly, and run it again, if the object has changed since this reading of it. */
+  ifUnchanged?: { metadata: { resourceVersion: string } };
+}
+
+export interface Ownership {
+  /**
+   * `false` leaves the owner reference off, so the child may be in another namespace or cluster-scoped.
+   * Kubernetes then does not collect it: delete it in `finalize`.
+   */
+  ownerReference?: boolean;
+}
+
+/** Fresh reads. An object that fails its own schema is given as it is stored. */
+export interface Reader {
   /** The object as it is now, or `undefined`. It looks in the primary's namespace unless told another. */
   get<K extends Resource>(kind: K, name: string, options?: { namespace?: string }): Promise<ObjectOf<K> | undefined>;
+  /** A list costs more the larger the namespace is, so prefer `get` when the names are known. */
+  list<K extends Resource>(kind: K, options?: Where & { selector?: Selector }): Promise<ObjectOf<K>[]>;
+}
+
+export type Settings = Readonly<Record<string, unknown>>;
+
+/** What a pass can do. Once the pass has ended or its deadline has passed, every call fails. */
+export interface Context<R extends Resource = Resource, S = Settings> extends Reader {
+  /** This controller's children of this very object, by its uid. Terminating ones are included. */
+  owned<K extends Resource>(kind: K, options?: Where): Promise<ObjectOf<K>[]>;
   /**
    * Makes a child match `object` by server-side apply, and returns it as it then is.
    * Fields applied before and now left out are dropped. An object that is not ours is never taken over.
    */
-  apply<K extends Resource>(kind: K, object: InputOf<K>): Promise<ObjectOf<K>>;
+  apply<K extends Resource>(kind: K, object: InputOf<K>, options?: Guard & Ownership): Promise<ObjectOf<K>>;
+  /** Creates a child if it is absent, and never updates it. Gives `undefined` while our namesake is terminating. */
+  ensure<K extends Resource>(kind: K, object: InputOf<K>, options?: Ownership): Promise<ObjectOf<K> | undefined>;
+  /** Applies these children, and deletes this controller's others of that kind. Nothing else ever prunes. */
+  sync<K extends Resource>(kind: K, objects: readonly InputOf<K>[], options?: Ownership): Promise<ObjectOf<K>[]>;
+  /** Changes part of a child, or of its status, by merge patch: `null` removes. Gives `undefined` if it is gone. */
+  patch<K extends Resource>(
+    kind: K,
+    object: Target,
+    patch: object,
+    options?: Guard & { subresource?: "status" },
+  ): Promise<ObjectOf<K> | undefined>;
+  /** Deletes a child or the primary, and never a later namesake. Already gone is success. */
+  delete(
+    kind: Resource,
+    object: Target,
+    options?: Guard & { propagation?: "Background" | "Foreground" | "Orphan" },
+  ): Promise<void>;
+  /** Makes these all of this controller's labels and annotations on the primary. */
+  applyMetadata(metadata: { labels?: Record<string, string>; annotations?: Record<string, string> }): Promise<void>;
+  /** A pod's log, or `undefined` if the pod is gone. */
+  podLog(
+    pod: Target,
+    options?: { container?: string; tailLines?: number; limitBytes?: number },
+  ): Promise<string | undefined>;
+
   /** The status fields that this controller wrote earlier, for carrying history forward. */
   readonly status: Partial<StatusOf<R>>;
+  /** The conditions that this controller returned earlier. */
+  readonly conditions: Condition[];
+  /**
+   * Stores progress before acting on it. It merges over our fields, and is the earlier status from then on.
+   * If it cannot be stored, the pass ends here.
+   */
+  saveStatus(partial: Partial<StatusOf<R>>): Promise<void>;
+  /** The paths in the spec, such as `spec.jobs[0].probe`, that hold a value and that the schema does not name. */
+  unknownFields(): Promise<string[]>;
+
   /** Records a Kubernetes event on the primary when the pass ends. Events are best effort. */
   event(event: EventInput): void;
   /** Names the controller, key and pass on every line. */
@@ -39,4 +112,8 @@ export interface Context<R extends Resource = Resource> {
   readonly signal: AbortSignal;
   /** How many passes on this key have failed in a row. */
   readonly attempt: number;
+  /** The app's settings and the controller's own, from the environment. */
+  readonly settings: S;
+  /** The time. Use it for deadlines, so that a test can move it. */
+  now(): Date;
 }

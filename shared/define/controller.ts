@@ -1,51 +1,19 @@
 import { isDnsLabel } from "../kube/names.ts";
+import { requirementsOf } from "../kube/selector.ts";
 import { SetupError } from "../util/setup-error.ts";
+import { messageOf } from "../util/text.ts";
 import type { Context } from "./context.ts";
-import { isResource, type ObjectOf, type Resource, type StatusOf } from "./resource.ts";
-import type { Result } from "./result.ts";
-
-export const VERBS = ["get", "list", "watch", "create", "update", "patch", "delete"] as const;
-export type Verb = (typeof VERBS)[number];
-
-/** Access to a kind that is neither the primary nor a child. */
-export interface Use {
-  resource: Resource;
-  /** `get` and `list` unless given. */
-  verbs?: readonly Verb[];
-  subresource?: string;
-}
-
-// biome-ignore lint/suspicious/noConfusingVoidType: a function with no return statement returns void
-type Returned<T> = T | undefined | void | Promise<T | undefined | void>;
-
-/** Defers `T` until `R` is inferred. Otherwise a literal in a returned status, such as `phase: "Up"`, widens to string. */
-type Once<R, T> = [R] extends [Resource] ? T : never;
-
-export interface ControllerOptions<R extends Resource> {
-  /** Part of the field manager and of children's labels, so keep it once the controller is deployed. */
-  name: string;
-  /** The primary kind: each of its objects is a key. */
-  for: R;
-  /** Kinds of children. A change to a child wakes its owner. */
-  owns?: readonly Resource[];
-  /** Anything else that it reads or writes. Touching a kind that is not declared fails. */
-  uses?: readonly Use[];
-  /** Whether other managers' status writes wake it. `"spec"` for our own resources, `"any"` for external ones. */
-  wakeOn?: "spec" | "any";
-  /**
-   * The condition that reports each pass: `Ready` for our own resources, and none for external ones.
-   * A second controller on a kind names its own.
-   */
-  condition?: string;
-  /** Brings the world in line with `object`, whose spec is parsed and defaulted. */
-  reconcile: Once<R, (object: ObjectOf<R>, ctx: Context<R>) => Returned<Result<StatusOf<R>>>>;
-}
+import { type ControllerOptions, type SettingsSchema, type Use, VERBS, type Watch } from "./controller-options.ts";
+import { isResource, type Resource } from "./resource.ts";
+import { isSettingsSchema } from "./variables.ts";
 
 /** A controller with its defaults filled in. */
-export interface Controller extends ControllerOptions<Resource> {
+export interface Controller extends Omit<ControllerOptions<Resource>, "finalize"> {
   readonly owns: readonly Resource[];
+  readonly watches: readonly Watch[];
   readonly uses: readonly Use[];
   readonly wakeOn: "spec" | "any";
+  readonly finalize?: (object: object, ctx: Context) => unknown;
 }
 
 /**
@@ -72,13 +40,16 @@ export interface Controller extends ControllerOptions<Resource> {
  *   },
  * });
  */
-export function defineController<R extends Resource>(options: ControllerOptions<R>): Controller {
-  const general = options as unknown as ControllerOptions<Resource>;
-  const fault = faultIn(general);
+export function defineController<R extends Resource, S extends SettingsSchema = SettingsSchema>(
+  options: ControllerOptions<R, S>,
+): Controller {
+  const general = options as unknown as Controller;
+  const fault = faultIn(general) ?? faultInExtras(general);
   if (fault) throw new SetupError(`defineController(${JSON.stringify(options.name)}): ${fault}`);
   return Object.freeze({
     ...general,
     owns: options.owns ?? [],
+    watches: general.watches ?? [],
     uses: options.uses ?? [],
     wakeOn: options.wakeOn ?? (options.for.external ? "any" : "spec"),
     condition: options.condition ?? (options.for.external ? undefined : "Ready"),
@@ -87,7 +58,7 @@ export function defineController<R extends Resource>(options: ControllerOptions<
 
 const A_RESOURCE = "from defineResource() or kinds";
 
-function faultIn(options: ControllerOptions<Resource>): string | undefined {
+function faultIn(options: Controller): string | undefined {
   const { owns = [], uses = [], wakeOn = "spec", condition } = options;
   if (!isDnsLabel(options.name)) return 'name must be lower-case letters, digits and dashes, such as "site"';
   if (!isResource(options.for)) return `for must be a resource ${A_RESOURCE}`;
@@ -100,8 +71,8 @@ function faultIn(options: ControllerOptions<Resource>): string | undefined {
   if (verb) return `uses names the verb "${verb}", which is not one of ${VERBS.join(", ")}`;
   if (wakeOn !== "spec" && wakeOn !== "any") return 'wakeOn must be "spec" or "any"';
   const outsider = options.for.scope === "Namespaced" && owns.find((kind) => kind.scope === "Cluster");
-  if (outsider) {
-    return `a namespaced ${options.for.kind} cannot own a cluster-scoped ${outsider.kind}, as Kubernetes would never collect it. Move it to uses, and clean it up in finalize`;
+  if (outsider && !options.finalize) {
+    return `a namespaced ${options.for.kind} cannot own a cluster-scoped ${outsider.kind}, as Kubernetes would never collect it. Apply it with { ownerReference: false }, and delete it in finalize`;
   }
   if (condition === undefined) return undefined;
   if (!/^[A-Z][A-Za-z0-9]*$/.test(condition) || ["Reconciling", "Stalled"].includes(condition)) {
@@ -109,4 +80,25 @@ function faultIn(options: ControllerOptions<Resource>): string | undefined {
   }
   if (!options.for.statusSubresource) return `a ${options.for.kind} has no status to hold a condition: remove it`;
   return undefined;
+}
+
+function faultInExtras(options: Controller): string | undefined {
+  const { watches = [], settings, selector = {} } = options;
+  const maps = (watch: Watch): boolean => (typeof watch.names === "function") !== (typeof watch.map === "function");
+  if (!Array.isArray(watches) || !watches.every((watch) => isResource(watch?.resource) && maps(watch))) {
+    return "watches must be a list of { resource, names } or { resource, map }";
+  }
+  const hook = (["ignore", "finalize", "onFailure"] as const).find(
+    (name) => !/undefined|function/.test(typeof options[name]),
+  );
+  if (hook) return `${hook} must be a function`;
+  const list = (["takeOver", "conditionTypes"] as const).find((name) => !Array.isArray(options[name] ?? []));
+  if (list) return `${list} must be a list of names`;
+  if (settings && !isSettingsSchema(settings)) return "settings must be a z.object() of environment variables";
+  try {
+    requirementsOf(selector);
+    return undefined;
+  } catch (error) {
+    return `selector: ${messageOf(error)}`;
+  }
 }

@@ -1,3 +1,5 @@
+import { type Duration, parseDuration } from "../util/duration.ts";
+
 /**
  * A failure that retrying cannot clear. It is reported once, and the object waits for its next wake-up.
  *
@@ -18,4 +20,29 @@ export class TerminalError extends Error {
 /** Goes by name, since `instanceof` fails across bundles. */
 export function isTerminalError(error: unknown): error is TerminalError {
   return error instanceof Error && error.name === "TerminalError";
+}
+
+/**
+ * A failure that must not be retried too soon, such as an outside service's rate limit.
+ * No retry comes earlier than asked, though a change to the object still wakes it.
+ *
+ * @example
+ * if (response.status === 429) throw new RetryAfterError("30s", "the DNS provider is rate limiting us");
+ */
+export class RetryAfterError extends Error {
+  override readonly name = "RetryAfterError";
+  readonly after: Duration | Date;
+
+  constructor(after: Duration | Date, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.after = after;
+  }
+}
+
+/** The epoch time before which `error` forbids a retry. One that names no valid time leaves it to the backoff. */
+export function retryTime(error: unknown, now: number): number | undefined {
+  if (!(error instanceof Error) || error.name !== "RetryAfterError") return undefined;
+  const { after } = error as RetryAfterError;
+  const time = after instanceof Date ? after.getTime() : now + (parseDuration(after) ?? Number.NaN);
+  return time > now ? Math.ceil(time) : undefined;
 }

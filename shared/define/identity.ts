@@ -3,16 +3,25 @@ import type { ManagedFields, ObjectMeta, OwnerReference } from "../kube/types.ts
 // These names are stored on cluster objects, so they never change.
 export const CONTROLLER_LABEL = "kubelatch.dev/controller";
 export const OWNER_LABEL = "kubelatch.dev/owner-uid";
+/** The owner's key, on a child that carries no owner reference. */
+export const OWNER_ANNOTATION = "kubelatch.dev/owner";
+/** A hash of what was last applied, which tells the server's own defaults and spellings from a difference. */
+export const APPLIED_ANNOTATION = "kubelatch.dev/applied";
 
 /** The names under which one controller writes. */
 export interface Identity {
   readonly manager: string;
   /** The value of its children's controller label. */
   readonly label: string;
+  readonly finalizer: string;
 }
 
 export function identityOf(app: string, controller: string): Identity {
-  return { manager: `${app}/${controller}`, label: `${app}.${controller}` };
+  return {
+    manager: `${app}/${controller}`,
+    label: `${app}.${controller}`,
+    finalizer: `kubelatch.dev/${app}.${controller}`,
+  };
 }
 
 /** The owner that manages an object, of which there is at most one. */

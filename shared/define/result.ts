@@ -7,16 +7,19 @@ export interface ConditionInput {
   /** A CamelCase word for programs. */
   reason: string;
   message?: string;
-  /** Fields that an external API adds to its conditions are passed on. */
-  [field: string]: unknown;
+  lastTransitionTime?: string;
+  observedGeneration?: number;
 }
+
+/** Fields that an external API adds to its conditions, such as `lastUpdateTime`, are passed on. */
+type AnyCondition = ConditionInput | (ConditionInput & Record<string, unknown>);
 
 /** What a pass has to say. */
 export type Result<Status = unknown> = {
   /** All that this controller owns: a field left out is dropped. No `status` at all keeps the earlier one. */
   status?: Status;
   /** The controller's other conditions, under the same rule as `status`. */
-  conditions?: readonly ConditionInput[];
+  conditions?: readonly AnyCondition[];
   /** All is well, but not finished. */
   pending?: { reason: string; message: string };
 } & (

@@ -1,10 +1,12 @@
 import { randomUUID } from "node:crypto";
 import type { App } from "../define/app.ts";
 import { identityOf } from "../define/identity.ts";
+import { readAppSettings } from "../define/variables.ts";
 import type { Transport } from "../kube/transport.ts";
 import type { Executor } from "../queue/queue.ts";
 import { formatKey, type Outcome, type PassReport } from "../reconcile/outcome.ts";
 import { type Ending, runPass } from "../reconcile/pass.ts";
+import { mapChange, sharedPrimaryList } from "../reconcile/references.ts";
 import { messageOf } from "../util/text.ts";
 import type { HostLogger } from "./log.ts";
 
@@ -15,6 +17,12 @@ export interface ExecutorOptions {
   log: HostLogger;
   /** Milliseconds that a controller may take. */
   timeout: number;
+  /** Where the app's own settings are read from. `process.env` unless given. */
+  env?: NodeJS.ProcessEnv | undefined;
+  /** All unless given. */
+  namespaces?: readonly string[] | undefined;
+  /** The controllers' clock. */
+  now?: () => number;
   onPass?: ((report: PassReport) => void) | undefined;
 }
 
@@ -23,8 +31,18 @@ const BUILD_PATIENCE = 3_600_000;
 /** How long a wake-up waits for a worker that has its controller. A resync replaces it well before then. */
 const CONTROLLER_PATIENCE = 86_400_000;
 
-/** Runs passes in this process, and logs one line for each. */
-export function createExecutor({ app, build, transport, timeout, onPass, ...options }: ExecutorOptions): Executor {
+/** Runs passes in this process, and logs one line for each. Throws a `SetupError` if the app lacks a setting. */
+export function createExecutor(options: ExecutorOptions): Executor {
+  const { app, build, transport, timeout, namespaces, onPass, env = process.env, now = () => Date.now() } = options;
+  const prepared = new Map(
+    app.controllers.map((controller) => {
+      const identity = identityOf(app.name, controller.name);
+      const common = { controller, identity, transport, timeout, namespaces, now };
+      const settings = readAppSettings(app, controller, env);
+      return [controller.name, { common: { ...common, settings }, listPrimaries: sharedPrimaryList(common) }];
+    }),
+  );
+
   const mentioned = new Set<string>();
   function leave(why: string): Outcome {
     if (mentioned.size < 100 && !mentioned.has(why)) {
@@ -35,27 +53,38 @@ export function createExecutor({ app, build, transport, timeout, onPass, ...opti
   }
 
   return async (message, lease, queuedAt) => {
-    const { controller: name, namespace, name: object, cause, attempt = 0, since = Date.now() } = message;
-    const controller = app.controllers.find((each) => each.name === name);
-    const key = { controller: name, namespace, name: object };
-    const log = options.log.child({ controller: name, key: formatKey(key), pass: randomUUID().slice(0, 8) });
-    if (!controller) {
-      if (Date.now() - since < CONTROLLER_PATIENCE) return leave(`this worker has no controller "${name}"`);
+    const { controller, namespace, name, resource, cause, attempt = 0, since = Date.now() } = message;
+    const key = { controller, namespace, name };
+    const log = options.log.child({ controller, key: formatKey(key), pass: randomUUID().slice(0, 8) });
+    const { common, listPrimaries } = prepared.get(controller) ?? {};
+    if (!common || !listPrimaries) {
+      if (Date.now() - since < CONTROLLER_PATIENCE) return leave(`this worker has no controller "${controller}"`);
       log.error("dropped a wake-up: no worker has had this controller for a day");
       return { type: "skipped" };
     }
     if (message.build && message.build !== build && Date.now() - since < BUILD_PATIENCE) {
       return leave(`it is for build ${message.build}, and this is ${build}`);
     }
-    const identity = identityOf(app.name, name);
-    const waited = queuedAt === undefined ? undefined : Math.max(Date.now() - queuedAt, 0);
 
+    const pass = { ...common, key, cause, attempt, lease, log };
+    if (message.type === "changed") {
+      const { outcome } = await mapChange(pass, resource ?? "", listPrimaries);
+      if (outcome.type === "retry") log.error({ resource, error: outcome.message }, "cannot map a change to keys");
+      if (outcome.type === "wake") log.debug({ resource, keys: outcome.keys.length }, "mapped a change to keys");
+      return outcome;
+    }
+    if (common.controller.for.scope === "Namespaced" && !namespace) {
+      log.warn({ why: "it names no namespace" }, "discarded a malformed message");
+      return { type: "skipped" };
+    }
+
+    const waited = queuedAt === undefined ? undefined : Math.max(Date.now() - queuedAt, 0);
     const started = performance.now();
-    const ending = await runPass({ controller, identity, key, cause, attempt, timeout, transport, lease, log });
+    const ending = await runPass(pass);
     const { outcome, condition } = ending;
     const duration = performance.now() - started;
     logEnding(log, ending, { cause, attempt: attempt || undefined, ms: Math.round(duration) });
-    onPass?.({ key, kind: controller.for.kind, outcome, condition, duration, waited });
+    onPass?.({ key, kind: common.controller.for.kind, outcome, condition, duration, waited });
     return outcome;
   };
 }

@@ -20,6 +20,8 @@ export function localPasses(
     build,
     transport,
     log,
+    env: shared.env,
+    namespaces: settings.LATCH_NAMESPACES,
     timeout: settings.LATCH_TIMEOUT,
     onPass(report) {
       metrics.pass(report);

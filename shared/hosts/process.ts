@@ -5,7 +5,7 @@ import { readSettings, type Settings } from "./settings.ts";
 export interface HostOptions {
   settings: Settings;
   log: HostLogger;
-  /** Where the AWS SDK's endpoint and region are read from. `process.env` unless given. */
+  /** Where the app's own settings, and the AWS SDK's endpoint and region, are read from. `process.env` unless given. */
   env?: NodeJS.ProcessEnv | undefined;
 }
 

@@ -70,3 +70,11 @@ export function apiVersionOf(kind: Kind): string {
 export function resourceName(kind: Kind): string {
   return kind.group ? `${kind.plural}.${kind.group}` : kind.plural;
 }
+
+export const EVENT: Kind = {
+  group: "events.k8s.io",
+  version: "v1",
+  kind: "Event",
+  plural: "events",
+  scope: "Namespaced",
+};

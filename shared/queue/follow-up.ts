@@ -21,8 +21,13 @@ export function followUp(message: Message, outcome: Outcome): FollowUp {
     case "done":
     case "pending":
       return { wake: [], timer: outcome.requeue && { message: next("timer"), when: outcome.requeue } };
-    case "retry":
-      return { wake: [], timer: { message: next("retry", attempt + 1), when: { after: backoff(attempt) } } };
+    case "retry": {
+      const { notBefore, within = Number.POSITIVE_INFINITY } = outcome;
+      const when = notBefore ? { at: notBefore } : { after: Math.min(backoff(attempt), within) };
+      return { wake: [], timer: { message: next("retry", attempt + 1), when } };
+    }
+    case "wake":
+      return { wake: outcome.keys.map((key) => ({ type: "wake", ...key, cause: "reference" })) };
     case "again":
       return { wake: [next("again", attempt)] };
     case "elsewhere": {

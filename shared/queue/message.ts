@@ -2,8 +2,10 @@ import type { Key } from "../reconcile/outcome.ts";
 
 /** "Look at this key." It carries no state, so losing, repeating or reordering one costs only time. */
 export interface Message extends Key {
-  type: "wake";
-  /** What woke it, for logs: `start`, `change`, `child`, `resync`, `timer`, `retry` or `again`. */
+  /** `changed` names an object of a watched `resource` instead, which a worker maps to the keys that it concerns. */
+  type: "wake" | "changed";
+  resource?: string | undefined;
+  /** What woke it, for logs: `start`, `change`, `child`, `reference`, `resync`, `timer`, `retry` or `again`. */
   cause: string;
   /** How many passes have failed in a row. */
   attempt?: number | undefined;
@@ -17,6 +19,6 @@ export interface Message extends Key {
 }
 
 /** Messages of one group are handled one at a time. */
-export function groupOf({ controller, namespace = "", name }: Message): string {
-  return `${controller}/${namespace}/${name}`;
+export function groupOf({ controller, resource, namespace = "", name }: Message): string {
+  return `${controller}${resource ? `@${resource}` : ""}/${namespace}/${name}`;
 }

@@ -26,16 +26,19 @@ export const keySchema = z.object({
   name: z.string().refine(isObjectName, "is not a legal object name"),
 });
 
+const wake = keySchema.extend({
+  type: z.literal("wake"),
+  cause: z.string().max(300),
+  attempt: z.int().nonnegative().optional(),
+  due: time.optional(),
+  exact: z.boolean().optional(),
+  build: z.string().max(128).optional(),
+  since: time.optional(),
+});
+
 const schemas: Record<string, z.ZodType<Message | Timer>> = {
-  wake: keySchema.extend({
-    type: z.literal("wake"),
-    cause: z.string().max(300),
-    attempt: z.int().nonnegative().optional(),
-    due: time.optional(),
-    exact: z.boolean().optional(),
-    build: z.string().max(128).optional(),
-    since: time.optional(),
-  }),
+  wake,
+  changed: wake.extend({ type: z.literal("changed"), resource: z.string().min(1).max(320) }),
   timer: z.object({
     type: z.literal("timer"),
     due: time,

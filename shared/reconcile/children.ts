@@ -1,41 +1,128 @@
-import { TerminalError } from "../define/errors.ts";
-import { appliedBy, CONTROLLER_LABEL, controllerOf, type Identity, OWNER_LABEL } from "../define/identity.ts";
-import type { InputMeta } from "../define/resource.ts";
-import type { Address, Api } from "../kube/api.ts";
+import type { Guard, Ownership, Where } from "../define/context.ts";
+import { APPLIED_ANNOTATION, appliedBy, CONTROLLER_LABEL, controllerOf, OWNER_LABEL } from "../define/identity.ts";
 import { isApiError } from "../kube/errors.ts";
+import { formatSelector } from "../kube/selector.ts";
 import type { Kind, KubeObject } from "../kube/types.ts";
-import { isObject, type JsonObject, toJson } from "../util/json.ts";
+import { settleAll } from "../util/settle.ts";
+import { type Child, ownerLabels, prepareChild } from "./child-object.ts";
+import { deleteObject, MAX_RACES, requireUnchanged } from "./edits.ts";
 import { alreadyApplied } from "./fields.ts";
-import { formatKey } from "./outcome.ts";
+import { formatKey, NameTaken } from "./outcome.ts";
+import type { Pass } from "./pass.ts";
+import { listObjects } from "./reader.ts";
+import type { Scope } from "./scope.ts";
+import { inherit } from "./take-over.ts";
 
-type Child = JsonObject & { metadata: InputMeta };
-
-/** How often one call looks again after losing a race. */
-const MAX_RACES = 5;
+export function isTerminatingNamespace(error: unknown): boolean {
+  return isApiError(error, 403) && error.causes.includes("NamespaceTerminating");
+}
 
 /** The children of one primary object. */
 export class Children {
-  readonly #api: Api;
-  readonly #identity: Identity;
+  readonly #pass: Pass;
+  readonly #scope: Scope;
   readonly #owner: KubeObject;
 
-  constructor(api: Api, identity: Identity, owner: KubeObject) {
-    this.#api = api;
-    this.#identity = identity;
+  constructor(pass: Pass, scope: Scope, owner: KubeObject) {
+    this.#pass = pass;
+    this.#scope = scope;
     this.#owner = owner;
   }
 
-  async apply(kind: Kind, input: unknown): Promise<KubeObject> {
-    const child = this.#prepare(kind, input);
+  prepare(kind: Kind, input: unknown, options: Ownership): Child {
+    return prepareChild(kind, input, this.#pass.identity, this.#owner, options);
+  }
+
+  /** `known` is a reading of it from this pass, if there is one. */
+  apply(kind: Kind, child: Child, guard: Guard = {}, known?: KubeObject): Promise<KubeObject> {
+    return this.#racing(kind, child, known, async (found) => {
+      requireUnchanged(this.#scope, guard, found);
+      if (!found) return this.#create(kind, child);
+      const live = await this.#adopt(kind, found, true);
+      if (this.#matches(child, live)) return live;
+      // With a uid, an apply can only update.
+      const { uid, resourceVersion } = live.metadata;
+      return this.#send(kind, child, guard.ifUnchanged ? { uid, resourceVersion } : { uid });
+    });
+  }
+
+  ensure(kind: Kind, child: Child): Promise<KubeObject | undefined> {
+    return this.#racing(kind, child, undefined, async (live) => {
+      if (!live) return this.#create(kind, child);
+      return live.metadata.deletionTimestamp ? undefined : this.#adopt(kind, live, false);
+    });
+  }
+
+  async owned(kind: Kind, where: Where): Promise<KubeObject[]> {
+    const { controller, identity } = this.#pass;
+    // An earlier controller's children have no label of ours until they are adopted.
+    const selector = controller.takeOver?.length ? undefined : formatSelector(ownerLabels(identity, this.#owner));
+    const found = await listObjects(
+      this.#pass,
+      this.#scope.api,
+      kind,
+      { ...where, selector },
+      this.#owner.metadata.namespace,
+    );
+    const ours = found.filter((object) => this.isOurs(object));
+    return settleAll(ours, (object) => this.#adopt(kind, object, false));
+  }
+
+  /** A name that is taken holds up neither the other children nor the pruning. A dying namespace is passed over. */
+  async sync(kind: Kind, inputs: readonly unknown[], options: Ownership): Promise<KubeObject[]> {
+    const wanted = new Map<string, Child>();
+    for (const child of inputs.map((input) => this.prepare(kind, input, options))) {
+      const name = formatKey(child.metadata);
+      if (wanted.has(name)) throw new Error(`ctx.sync was given ${kind.kind} ${name} twice`);
+      wanted.set(name, child);
+    }
+    const owned = await this.owned(kind, { allNamespaces: options.ownerReference === false });
+    const existing = new Map(owned.map((object) => [formatKey(object.metadata), object]));
+
+    let taken: NameTaken | undefined;
+    const applied = await settleAll([...wanted], ([name, child]) =>
+      this.apply(kind, child, {}, existing.get(name)).catch((error: unknown) => {
+        const elsewhere = child.metadata.namespace !== this.#owner.metadata.namespace;
+        if (error instanceof NameTaken) taken ??= error;
+        else if (!(elsewhere && isTerminatingNamespace(error))) throw error;
+      }),
+    );
+    const unwanted = owned.filter(({ metadata }) => !wanted.has(formatKey(metadata)));
+    await settleAll(unwanted, (object) => deleteObject(this.#scope, kind, object));
+    if (taken) throw taken;
+    return applied.filter((object) => object !== undefined);
+  }
+
+  isOurs({ metadata }: KubeObject): boolean {
+    const ours = this.#pass.identity.label;
+    const { [CONTROLLER_LABEL]: label = ours, [OWNER_LABEL]: labelled } = metadata.labels ?? {};
+    return label === ours && (controllerOf(metadata)?.uid ?? labelled) === this.#owner.metadata.uid;
+  }
+
+  requireOurs(kind: Kind, live: KubeObject): void {
+    if (this.isOurs(live)) return;
+    const owner = controllerOf(live.metadata);
+    const label = live.metadata.labels?.[CONTROLLER_LABEL];
+    let whose = label ? `belongs to controller ${label}` : "has no owner";
+    if (owner && owner.uid !== this.#owner.metadata.uid)
+      whose = `belongs to ${owner.kind} ${owner.name} (uid ${owner.uid})`;
+    throw new NameTaken(
+      `${kind.kind} ${formatKey(live.metadata)} already exists and ${whose}. It is left as it is: delete it, or use another name`,
+    );
+  }
+
+  /** Reads the child and acts on it, again if the write finds that it was created, changed or replaced meanwhile. */
+  async #racing<T>(
+    kind: Kind,
+    child: Child,
+    known: KubeObject | undefined,
+    act: (live: KubeObject | undefined) => Promise<T>,
+  ): Promise<T> {
     for (let races = 0; ; races++) {
-      const live = await this.#api.get(kind, child.metadata);
-      if (live) this.#requireOurs(kind, live);
-      if (live && this.#matches(child, live)) return live;
-      // No object has resourceVersion 1, so that apply can only create. With a uid it can only update.
-      const fence = live ? { uid: live.metadata.uid } : { resourceVersion: "1" };
-      const fenced = { ...child, metadata: { ...child.metadata, ...fence } };
+      const live = races === 0 && known ? known : await this.#scope.api.get(kind, child.metadata);
+      if (live) this.requireOurs(kind, live);
       try {
-        return await this.#api.apply(kind, child.metadata, fenced, this.#identity.manager);
+        return await act(live);
       } catch (error) {
         const replaced = isApiError(error, 422) && error.message.includes("metadata.uid");
         if (!(isApiError(error, 409) || replaced) || races >= MAX_RACES) throw error;
@@ -43,73 +130,36 @@ export class Children {
     }
   }
 
-  #isOurs({ metadata }: KubeObject): boolean {
-    const { [CONTROLLER_LABEL]: label = this.#identity.label, [OWNER_LABEL]: labelled } = metadata.labels ?? {};
-    return label === this.#identity.label && (controllerOf(metadata)?.uid ?? labelled) === this.#owner.metadata.uid;
+  /** No object has resourceVersion 1, so this apply can only create. */
+  #create(kind: Kind, child: Child): Promise<KubeObject> {
+    return this.#send(kind, child, { resourceVersion: "1" });
   }
 
-  #requireOurs(kind: Kind, live: KubeObject): void {
-    if (this.#isOurs(live)) return;
-    const owner = controllerOf(live.metadata);
-    const whose =
-      owner?.uid === this.#owner.metadata.uid
-        ? `belongs to controller ${live.metadata.labels?.[CONTROLLER_LABEL]}`
-        : owner
-          ? `belongs to ${owner.kind} ${owner.name} (uid ${owner.uid})`
-          : "has no owner";
-    throw new Error(
-      `${kind.kind} ${formatKey(live.metadata)} already exists and ${whose}. It is left as it is: delete it, or use another name`,
-    );
+  #send(kind: Kind, child: Child, fence: object): Promise<KubeObject> {
+    const fenced = { ...child, metadata: { ...child.metadata, ...fence } };
+    return this.#scope.api.apply(kind, child.metadata, fenced, this.#pass.identity.manager);
+  }
+
+  /** Labels a child of ours that the watcher cannot see, and before an apply, inherits earlier managers' fields. */
+  async #adopt(kind: Kind, live: KubeObject, applying: boolean): Promise<KubeObject> {
+    const { controller, identity } = this.#pass;
+    const { labels = {}, resourceVersion } = live.metadata;
+    const managedFields = applying ? inherit(live, controller.takeOver ?? [], identity.manager, "") : undefined;
+    const unlabelled = !applying && !(labels[CONTROLLER_LABEL] && labels[OWNER_LABEL]);
+    if (!managedFields && !unlabelled) return live;
+    const metadata = {
+      resourceVersion,
+      managedFields,
+      labels: unlabelled ? ownerLabels(identity, this.#owner) : undefined,
+    };
+    return this.#scope.api.patch(kind, live.metadata, { metadata }, identity.manager);
   }
 
   #matches(child: Child, live: KubeObject): boolean {
     const { name: _name, namespace: _namespace, ...metadata } = child.metadata;
-    const set = appliedBy(live.metadata, this.#identity.manager)?.fieldsV1;
-    return alreadyApplied({ ...child, metadata }, live, set);
+    const applied = metadata.annotations?.[APPLIED_ANNOTATION];
+    const sameInput = applied !== undefined && applied === live.metadata.annotations?.[APPLIED_ANNOTATION];
+    const set = appliedBy(live.metadata, this.#pass.identity.manager)?.fieldsV1;
+    return alreadyApplied({ ...child, metadata }, live, set, sameInput);
   }
-
-  /** The object as it is sent: placed, labelled and owned. */
-  #prepare(kind: Kind, input: unknown): Child {
-    if (!isObject(input) || !isObject(input.metadata) || !input.metadata.name) {
-      throw new TerminalError("InvalidChild", `a child ${kind.kind} needs metadata.name, the same on every pass`);
-    }
-    const { apiVersion: _apiVersion, kind: _kind, status: _status, ...child } = toJson(input as Child);
-    const { labels, annotations, finalizers, ownerReferences = [] } = child.metadata;
-    const owner = this.#owner;
-    const reference = { apiVersion: owner.apiVersion, kind: owner.kind, name: owner.metadata.name };
-    const metadata = {
-      ...this.#place(kind, child.metadata),
-      labels: { ...labels, [CONTROLLER_LABEL]: this.#identity.label, [OWNER_LABEL]: owner.metadata.uid },
-      annotations: annotations && Object.keys(annotations).length > 0 ? annotations : undefined,
-      finalizers: finalizers?.length ? finalizers : undefined,
-      ownerReferences: [
-        ...ownerReferences.filter(({ uid }) => uid !== owner.metadata.uid),
-        { ...reference, uid: owner.metadata.uid, controller: true, blockOwnerDeletion: true },
-      ],
-    };
-    return toJson({ ...(kind.kind === "Secret" && !kind.group ? withoutStringData(child) : child), metadata });
-  }
-
-  #place(kind: Kind, { name, namespace }: InputMeta): Address & { namespace?: string } {
-    if (kind.scope === "Cluster") return { name };
-    const home = this.#owner.metadata.namespace;
-    if (!home && !namespace) {
-      const why = `its owner is a cluster-scoped ${this.#owner.kind}`;
-      throw new TerminalError("InvalidChild", `${kind.kind} ${name} needs metadata.namespace, as ${why}`);
-    }
-    if (home && namespace && namespace !== home) {
-      throw new TerminalError(
-        "InvalidChild",
-        `${kind.kind} ${namespace}/${name} cannot have an owner in namespace ${home}: Kubernetes would delete it. Write it without an owner, and clean it up in finalize`,
-      );
-    }
-    return { name, namespace: namespace || home };
-  }
-}
-
-/** `stringData` is write-only, so a key left out of it later would stay in the Secret. */
-function withoutStringData({ stringData, ...secret }: JsonObject): JsonObject {
-  if (!isObject(stringData)) return secret;
-  const encoded = Object.entries(stringData).map(([key, text]) => [key, Buffer.from(String(text)).toString("base64")]);
-  return { ...secret, data: { ...(secret.data as object), ...Object.fromEntries(encoded) } };
 }

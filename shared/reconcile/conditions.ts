@@ -35,6 +35,25 @@ export function conditionsOf(object: { status?: unknown }): Condition[] {
   return Array.isArray(conditions) ? conditions.filter((condition) => typeof condition?.type === "string") : [];
 }
 
+/** An object's condition of this type, if it has one. */
+export function findCondition(object: { status?: unknown } | undefined, type: string): Condition | undefined {
+  return conditionsOf(object ?? {}).find((condition) => condition.type === type);
+}
+
+/**
+ * Whether a condition is True. One that says it is about an earlier generation of the object does not count.
+ *
+ * @example
+ * if (isConditionTrue(job, "Complete")) return { status: { done: true } };
+ */
+export function isConditionTrue(
+  object: { metadata?: { generation?: number }; status?: unknown } | undefined,
+  type: string,
+): boolean {
+  const { status, observedGeneration } = findCondition(object, type) ?? {};
+  return status === "True" && (!observedGeneration || observedGeneration >= (object?.metadata?.generation ?? 0));
+}
+
 /** Makes any text a reason that the API server takes, so that reporting a failure cannot itself fail. */
 export function legalReason(text: unknown): string {
   const words = String(text ?? "").replace(/[^A-Za-z0-9_,:]+(.?)/g, (_gap, next: string) => next.toUpperCase());
@@ -43,15 +62,20 @@ export function legalReason(text: unknown): string {
 }
 
 /** Completes a condition for storing. Its transition time moves only when its status does. */
-export function stamp(input: ConditionInput, object: KubeObject, generation: number | undefined): Condition {
+export function stamp(
+  input: ConditionInput,
+  object: KubeObject,
+  generation: number | undefined,
+  now: number,
+): Condition {
   const status = input.status === true ? "True" : input.status === false ? "False" : input.status;
-  const before = conditionsOf(object).find(({ type }) => type === input.type);
+  const before = findCondition(object, input.type);
   const since = before?.status === status ? before?.lastTransitionTime : undefined;
   return toJson(
     {
-      observedGeneration: generation,
-      lastTransitionTime: since ?? new Date().toISOString().replace(/\.\d+/, ""),
+      lastTransitionTime: since ?? new Date(now).toISOString().replace(/\.\d+/, ""),
       ...toJson(input, { dropNulls: true }),
+      observedGeneration: generation ?? input.observedGeneration,
       status,
       reason: legalReason(input.reason),
       message: truncate(String(input.message ?? ""), 4096),

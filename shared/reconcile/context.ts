@@ -1,39 +1,125 @@
-import { requireAccess, requireOwns } from "../define/access.ts";
-import type { Context } from "../define/context.ts";
-import type { ObjectOf, Resource } from "../define/resource.ts";
-import type { KubeObject } from "../kube/types.ts";
-import { Children } from "./children.ts";
-import { parseObject } from "./parse.ts";
+import { declaresUse, includesKind, requireAccess, requireOwns } from "../define/access.ts";
+import type { Context, Guard, Target } from "../define/context.ts";
+import type { Resource } from "../define/resource.ts";
+import { pathOf } from "../kube/api.ts";
+import { isApiError } from "../kube/errors.ts";
+import { kinds } from "../kube/kinds.ts";
+import { apiVersionOf, type KubeObject } from "../kube/types.ts";
+import { Children, isTerminatingNamespace } from "./children.ts";
+import { deleteObject, patchObject, requireUnchanged } from "./edits.ts";
+import { PassEnded } from "./outcome.ts";
+import { unknownFields } from "./parse.ts";
 import type { Pass } from "./pass.ts";
+import { applyMetadata } from "./primary.ts";
+import { allTyped, createReader, typed } from "./reader.ts";
 import type { Reporter } from "./report.ts";
 import type { Scope } from "./scope.ts";
 
 /** The `ctx` of one pass. Its methods do not use `this`, so they can be destructured. */
 export function createContext(pass: Pass, scope: Scope, primary: KubeObject, reporter: Reporter): Context {
-  const { controller } = pass;
-  const children = new Children(scope.api, pass.identity, primary);
+  const { controller, identity } = pass;
+  const home = primary.metadata.namespace;
+  const children = new Children(pass, scope, primary);
+  let labelled = primary;
 
-  /** One invalid object must not stop the passes of others that read it, so it is given as it is stored. */
-  async function typed<K extends Resource>(kind: K, raw: KubeObject): Promise<ObjectOf<K>> {
-    return kind.spec ? ((await parseObject(kind, raw)).object ?? raw) : raw;
+  /** A fresh reading of an object that the controller may change, or `undefined` if it is gone or replaced. */
+  async function locate(
+    kind: Resource,
+    { metadata: { name, namespace = home, uid } }: Target,
+    verb: "patch" | "delete",
+    { subresource, ...guard }: Guard & { subresource?: string },
+  ): Promise<KubeObject | undefined> {
+    const isPrimary = includesKind([controller.for], kind) && name === primary.metadata.name && namespace === home;
+    if (isPrimary && subresource) throw new Error("return the primary's status, or use ctx.saveStatus");
+    // Naming the verb in `uses` allows any object of the kind. Otherwise it must be a child.
+    const anyObject = isPrimary || declaresUse(controller, kind, verb);
+    requireAccess(controller, kind, "get");
+    requireAccess(controller, kind, verb, subresource);
+    if (!anyObject && !includesKind(controller.owns, kind) && !subresource) requireOwns(controller, kind);
+
+    const found = await scope.api.get(kind, { namespace, name });
+    const expected = isPrimary ? primary.metadata.uid : (uid ?? found?.metadata.uid);
+    const live = found?.metadata.uid === expected ? found : undefined;
+    if (live || verb === "patch") requireUnchanged(scope, guard, live);
+    if (!live || anyObject || !includesKind(controller.owns, kind)) return live;
+    // A stranger that merely has the name of a child that we want gone leaves nothing to do.
+    if (verb === "delete" && !uid && !children.isOurs(live)) return undefined;
+    children.requireOurs(kind, live);
+    return live;
   }
 
+  /** Whatever the controller goes on to catch, nothing may follow a failure of `work`. */
+  const vital = <T>(work: Promise<T>): Promise<T> => work.catch((error: Error) => scope.end(error));
+
   return {
-    async get(kind, name, { namespace = primary.metadata.namespace } = {}) {
-      requireAccess(controller, kind, "get");
-      const raw = await scope.api.get(kind, { namespace, name });
-      return raw && typed(kind, raw);
-    },
-    async apply(kind, object) {
+    ...createReader(pass, scope.api, home),
+    async owned(kind, where = {}) {
       requireOwns(controller, kind);
-      return typed(kind, await children.apply(kind, object));
+      return allTyped(kind, await children.owned(kind, where));
     },
+    async apply(kind, object, options = {}) {
+      requireOwns(controller, kind);
+      const child = children.prepare(kind, object, options);
+      try {
+        return await typed(kind, await children.apply(kind, child, options));
+      } catch (error) {
+        if (!primary.metadata.deletionTimestamp || !isTerminatingNamespace(error)) throw error;
+        // It would have been deleted at once anyway, and the rest of the cleanup must still run.
+        const metadata = { ...child.metadata, uid: "", resourceVersion: "", creationTimestamp: "" };
+        return typed(kind, { ...child, apiVersion: apiVersionOf(kind), kind: kind.kind, metadata });
+      }
+    },
+    async ensure(kind, object, options = {}) {
+      requireOwns(controller, kind);
+      const live = await children.ensure(kind, children.prepare(kind, object, options));
+      return live && typed(kind, live);
+    },
+    async sync(kind, objects, options = {}) {
+      requireOwns(controller, kind);
+      return allTyped(kind, await children.sync(kind, objects, options));
+    },
+    async patch(kind, object, patch, options = {}) {
+      const live = await locate(kind, object, "patch", options);
+      const patched = live && (await patchObject(scope, kind, live, patch, { ...options, manager: identity.manager }));
+      return patched && typed(kind, patched);
+    },
+    async delete(kind, object, options = {}) {
+      const live = await locate(kind, object, "delete", options);
+      if (live) await deleteObject(scope, kind, live, options);
+    },
+    async applyMetadata({ labels, annotations }) {
+      requireAccess(controller, controller.for, "patch");
+      labelled = await applyMetadata(pass, scope.api, labelled, { labels, annotations }).catch((error: unknown) => {
+        if (error instanceof PassEnded) scope.end(error);
+        throw error;
+      });
+    },
+    async podLog({ metadata: { name, namespace = home } }, { container, tailLines, limitBytes } = {}) {
+      requireAccess(controller, kinds.Pod, "get", "log");
+      const path = pathOf(kinds.Pod, { namespace, name: name ?? "", subresource: "log" });
+      try {
+        const query = { container, tailLines, limitBytes };
+        return (await scope.api.transport.request<string>({ method: "GET", path, query, accept: "*/*" })) ?? "";
+      } catch (error) {
+        if (isApiError(error, 404)) return undefined;
+        throw error;
+      }
+    },
+
     get status() {
       return reporter.earlierFields();
     },
-    event: ({ type, reason, message }) => reporter.addEvent({ type, reason, message }),
+    get conditions() {
+      return reporter.earlierConditions();
+    },
+    saveStatus: (partial) => vital(reporter.save(scope.api, partial)),
+    unknownFields: () => unknownFields(controller.for, primary),
+    event: ({ type, reason, message, once }) =>
+      reporter.addEvent({ type, reason, message, onceFor: once ? [message] : undefined }),
     log: pass.log,
     signal: scope.signal,
     attempt: pass.attempt,
+    settings: pass.settings,
+    now: () => new Date(pass.now()),
   };
 }

@@ -2,20 +2,12 @@ import type { EventInput } from "../define/context.ts";
 import type { Identity } from "../define/identity.ts";
 import type { Api } from "../kube/api.ts";
 import { isApiError } from "../kube/errors.ts";
-import type { Kind, KubeObject } from "../kube/types.ts";
+import { EVENT, type KubeObject } from "../kube/types.ts";
 import { hash } from "../util/hash.ts";
 import { truncate } from "../util/text.ts";
 import { legalReason } from "./conditions.ts";
 
-export const EVENT: Kind = {
-  group: "events.k8s.io",
-  version: "v1",
-  kind: "Event",
-  plural: "events",
-  scope: "Namespaced",
-};
-
-export interface PassEvent extends EventInput {
+export interface PassEvent extends Omit<EventInput, "once"> {
   /** Record it only if no event with this reason and topic exists. Otherwise a repeat counts in a series. */
   onceFor?: unknown[] | undefined;
 }

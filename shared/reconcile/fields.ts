@@ -48,11 +48,19 @@ export function ownedPart(live: unknown, set: FieldSet, others: FieldSet[]): unk
 const isEmptyList = (value: unknown): boolean => Array.isArray(value) && value.length === 0;
 const isZero = (value: unknown): boolean => !value || (typeof value === "object" && Object.keys(value).length === 0);
 
-/** Whether applying `wanted` would change neither `live` nor what `set` owns of it. When in doubt, false. */
-export function alreadyApplied(wanted: unknown, live: unknown, set: FieldSet | undefined): boolean {
+/**
+ * Whether applying `wanted` would change neither `live` nor what `set` owns of it. When in doubt, false.
+ * `sameInput` says that `wanted` is what was last applied. Whoever changes a value takes it from its owner,
+ * so a value that is still ours and yet differs is then only the server's way of spelling it.
+ */
+export function alreadyApplied(wanted: unknown, live: unknown, set: FieldSet | undefined, sameInput = false): boolean {
   // The server records no owner for an empty keyed list.
-  if (!set) return wanted === null ? live === undefined : isEmptyList(wanted) && isEmptyList(live);
+  if (!set)
+    return wanted === null
+      ? live === undefined
+      : isEmptyList(wanted) && (isEmptyList(live) || (sameInput && live === undefined));
   const members = membersOf(set);
+  if (members.length === 0 && sameInput) return true;
   // Built-in kinds leave zero values out of what they store.
   if (members.length === 0) return live === undefined ? isZero(wanted) : isDeepStrictEqual(wanted, live);
 
@@ -65,13 +73,15 @@ export function alreadyApplied(wanted: unknown, live: unknown, set: FieldSet | u
       const position = which < 0 ? -1 : live.findIndex(tests[which] ?? (() => false));
       if (position <= previous) return false;
       previous = position;
-      return alreadyApplied(item, live[position], below(set, members[which] ?? ""));
+      return alreadyApplied(item, live[position], below(set, members[which] ?? ""), sameInput);
     });
   }
   if (!isObject(wanted)) return false;
   const stored = isObject(live) ? live : {};
   return (
     members.every((member) => Object.hasOwn(wanted, member.slice(2))) &&
-    Object.entries(wanted).every(([field, value]) => alreadyApplied(value, stored[field], below(set, `f:${field}`)))
+    Object.entries(wanted).every(([field, value]) =>
+      alreadyApplied(value, stored[field], below(set, `f:${field}`), sameInput),
+    )
   );
 }

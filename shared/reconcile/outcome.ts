@@ -13,8 +13,10 @@ export type Requeue = { after: number } | { at: number };
 /** How a pass ended. Plain data, since it may cross a network on its way to the queue. */
 export type Outcome =
   | { type: "done" | "pending"; requeue?: Requeue | undefined }
-  /** A failure that may clear. */
-  | { type: "retry"; message: string }
+  /** A failure that may clear. The backoff ends no sooner than the epoch time `notBefore`, and lasts at most `within`. */
+  | { type: "retry"; message: string; notBefore?: number | undefined; within?: number | undefined }
+  /** A change to a watched object concerns these keys. */
+  | { type: "wake"; keys: Key[] }
   /** A failure that needs a change. */
   | { type: "stalled"; message: string }
   /** What the pass read went out of date, or it lost its key. It runs again at once. */
@@ -55,6 +57,11 @@ export class PassEnded extends Error {
     super(why);
     this.outcome = { type };
   }
+}
+
+/** An object that is not ours has the name of a child. */
+export class NameTaken extends Error {
+  override readonly name = "NameTaken";
 }
 
 /** `namespace/name`, or the name of a cluster-scoped object. */

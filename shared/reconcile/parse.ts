@@ -13,7 +13,22 @@ export async function parseObject(resource: Resource, raw: KubeObject): Promise<
   return result.success ? { object: { ...object, spec: result.data } } : { fault: describe(result.error.issues) };
 }
 
-export function formatPath(root: string, path: readonly PropertyKey[]): string {
+/** The paths in a valid spec that its schema does not name. A null or empty value there says nothing. */
+export async function unknownFields(resource: Resource, raw: KubeObject): Promise<string[]> {
+  if (!resource.spec) return [];
+  const flag = z
+    .unknown()
+    .refine((value) => value === null || (typeof value === "object" && Object.keys(value).length === 0), UNKNOWN);
+  const { error } = await z.safeParseAsync(
+    withCatchall(resource.spec, flag, flagging),
+    structuredClone(raw.spec ?? {}),
+  );
+  return error?.issues.filter(({ message }) => message === UNKNOWN).map(({ path }) => formatPath("spec", path)) ?? [];
+}
+
+const UNKNOWN = "is not in the schema";
+
+function formatPath(root: string, path: readonly PropertyKey[]): string {
   return root + path.map((step) => (typeof step === "number" ? `[${step}]` : `.${String(step)}`)).join("");
 }
 
@@ -26,7 +41,7 @@ function describe(issues: readonly z.core.$ZodIssue[]): string {
 }
 
 type Schema = z.core.$ZodType;
-const loosened = new WeakMap<Schema, Schema>();
+const [loosened, flagging] = [new WeakMap<Schema, Schema>(), new WeakMap<Schema, Schema>()];
 
 function keepingUnknown(schema: Schema): Schema {
   return withCatchall(schema, z.unknown(), loosened);

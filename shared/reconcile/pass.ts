@@ -1,16 +1,19 @@
-import type { Logger } from "../define/context.ts";
+import type { Logger, Settings } from "../define/context.ts";
 import type { Controller } from "../define/controller.ts";
-import { isTerminalError, TerminalError } from "../define/errors.ts";
+import type { Failure } from "../define/controller-options.ts";
+import { isTerminalError, retryTime, TerminalError } from "../define/errors.ts";
 import type { Identity } from "../define/identity.ts";
 import type { Api } from "../kube/api.ts";
-import { isApiError } from "../kube/errors.ts";
+import { requirementsOf, satisfies } from "../kube/selector.ts";
 import type { Transport } from "../kube/transport.ts";
 import type { Condition, KubeObject } from "../kube/types.ts";
 import { formatDuration } from "../util/duration.ts";
 import { messageOf } from "../util/text.ts";
+import { isTerminatingNamespace } from "./children.ts";
 import { createContext } from "./context.ts";
-import { type Key, type Lease, type Outcome, PassEnded } from "./outcome.ts";
+import { type Key, type Lease, NameTaken, type Outcome, PassEnded } from "./outcome.ts";
 import { parseObject } from "./parse.ts";
+import { addFinalizer, hasFinalizer, readPrimary, removeFinalizer, takeOverStatus } from "./primary.ts";
 import { Reporter } from "./report.ts";
 import { type Findings, readResult } from "./result.ts";
 import { Scope } from "./scope.ts";
@@ -19,6 +22,9 @@ import { Scope } from "./scope.ts";
 export interface Pass {
   readonly controller: Controller;
   readonly identity: Identity;
+  readonly settings: Settings;
+  /** The namespaces that this host looks after. All unless given. */
+  readonly namespaces: readonly string[] | undefined;
   readonly key: Key;
   /** What woke it. */
   readonly cause: string;
@@ -28,6 +34,8 @@ export interface Pass {
   readonly transport: Transport;
   readonly lease: Lease;
   readonly log: Logger;
+  /** The epoch time, as the controller sees it. */
+  now(): number;
 }
 
 export interface Ending {
@@ -39,78 +47,108 @@ export interface Ending {
 
 /** Reporting has time of its own, so that a pass that ran out of time can still say so. */
 const REPORT_TIMEOUT = 45_000;
-/** A starting API server may briefly deny that a custom kind exists. After this many tries it is believed. */
-const MISSING_KIND_ATTEMPTS = 4;
+/** Nothing wakes us when a stranger frees a name, so it is looked at this often. */
+const NAME_TAKEN_RETRY = 16_000;
 
 /** Turns a key into an outcome. It never throws, and knows no queue and no host. */
 export async function runPass(pass: Pass): Promise<Ending> {
-  const { transport, lease, timeout } = pass;
-  const late = (): Error => new Error(`the pass did not finish within ${formatDuration(timeout)} (LATCH_TIMEOUT)`);
-  const scope = new Scope(transport, lease, timeout, late);
-  let reporter: Reporter | undefined;
+  const scope = openScope(pass);
+  const reporter = new Reporter(pass);
   let ending: Ending;
   try {
-    const [findings, reporting] = await scope.run(async () => {
-      const object = await readPrimary(pass, scope.api);
-      reporter = new Reporter(pass, object);
-      return [await callController(pass, scope, object, reporter), reporter] as const;
-    });
+    const findings = await scope.run(() => callController(pass, scope, reporter));
     await report(pass, async (api) => {
-      await reporting.success(api, findings);
-      await reporting.sendEvents(api);
+      if (findings) await reporter.success(api, findings);
+      else await release(pass, api, reporter);
+      await reporter.sendEvents(api);
     });
-    ending = { outcome: { type: findings.pending ? "pending" : "done", requeue: findings.requeue } };
+    ending = { outcome: { type: findings?.pending ? "pending" : "done", requeue: findings?.requeue } };
   } catch (error) {
     ending = await fail(pass, reporter, error);
   }
   // A successor that wrote nothing left no fence, so whatever this pass wrote late must be looked at again.
-  return lease.held() ? { ...ending, condition: reporter?.condition } : { outcome: { type: "again" } };
+  return pass.lease.held() ? { ...ending, condition: reporter.condition } : { outcome: { type: "again" } };
 }
 
-async function readPrimary({ controller, key, attempt }: Pass, api: Api): Promise<KubeObject> {
-  const object = await api.get(controller.for, key).catch((error: unknown) => {
-    if (!isApiError(error, 404) || attempt < MISSING_KIND_ATTEMPTS) throw error;
-  });
-  if (!object) throw new PassEnded("skipped", "there is no such object");
-  if (object.metadata.deletionTimestamp) throw new PassEnded("skipped", "the object is being deleted");
-  return object;
+/** The time in which a controller's code may run. Before a host's deadline, some is kept in hand to report. */
+export function openScope({ transport, lease, timeout }: Pass): Scope {
+  const left = (lease.deadline ?? Number.POSITIVE_INFINITY) - Date.now();
+  const allowed = Math.min(timeout, Math.max(left - 5000, left * 0.75, 0));
+  const limit = allowed < timeout ? "the host's deadline" : "LATCH_TIMEOUT";
+  const late = (): Error => new Error(`the pass did not finish within ${formatDuration(allowed)} (${limit})`);
+  return new Scope(transport, lease, allowed, late);
 }
 
-async function callController(pass: Pass, scope: Scope, raw: KubeObject, reporter: Reporter): Promise<Findings> {
+/** Gives `undefined` when the object has been cleaned up and can be let go. */
+async function callController(pass: Pass, scope: Scope, reporter: Reporter): Promise<Findings | undefined> {
   const { controller } = pass;
+  const found = reporter.begin(await readPrimary(pass, scope.api));
+  if (controller.ignore?.(structuredClone(found))) throw new PassEnded("skipped", "the controller ignores it");
+  const leaving = whyLeaving(controller, found);
+  if (leaving && !hasFinalizer(pass, found)) throw new PassEnded("skipped", leaving);
+
+  const raw = leaving || !controller.takeOver ? found : reporter.begin(await takeOverStatus(pass, scope.api, found));
   const { object, fault } = await parseObject(controller.for, raw);
+  const ctx = createContext(pass, scope, raw, reporter);
+  if (leaving)
+    return cleanUp(pass, () => controller.finalize?.(object ?? { ...structuredClone(raw), spec: undefined }, ctx));
+
   if (!object) throw new TerminalError("InvalidSpec", fault);
-  return readResult(controller, await controller.reconcile(object, createContext(pass, scope, raw, reporter)));
+  if (controller.finalize) await addFinalizer(pass, scope.api, raw);
+  return readResult(controller, await controller.reconcile(object, ctx));
 }
 
-async function fail(pass: Pass, reporter: Reporter | undefined, error: unknown): Promise<Ending> {
+function whyLeaving({ selector }: Controller, { metadata }: KubeObject): string | undefined {
+  if (metadata.deletionTimestamp) return "the object is being deleted";
+  return selector && !satisfies(metadata.labels, requirementsOf(selector)) ? "the selector does not match" : undefined;
+}
+
+async function cleanUp(pass: Pass, finalize: () => unknown): Promise<Findings | undefined> {
+  try {
+    const findings = readResult(pass.controller, await finalize());
+    if (!findings.pending && !findings.requeue) return undefined;
+    return { ...findings, pending: findings.pending ?? { reason: "Finalizing", message: "cleanup has not finished" } };
+  } catch (error) {
+    if (!inDyingNamespace(pass, error)) throw error;
+    pass.log.warn({ error: messageOf(error) }, "cleanup can never create this, so the object is let go");
+    return undefined;
+  }
+}
+
+async function release(pass: Pass, api: Api, reporter: Reporter): Promise<void> {
+  // An object that has only left the selector lives on, and nobody would keep our status true.
+  if (!reporter.object.metadata.deletionTimestamp) await reporter.withdraw(api);
+  await removeFinalizer(pass, api, reporter.object);
+}
+
+function inDyingNamespace({ key }: Pass, error: unknown): boolean {
+  return isTerminatingNamespace(error) && messageOf(error).includes(`namespace ${key.namespace} `);
+}
+
+async function fail(pass: Pass, reporter: Reporter, error: unknown): Promise<Ending> {
   if (error instanceof PassEnded) return { outcome: error.outcome, error };
   // The primary is about to go with its namespace.
-  if (isApiError(error, 403) && error.causes.includes("NamespaceTerminating") && pass.key.namespace) {
-    return { outcome: { type: "skipped" }, error };
-  }
+  if (inDyingNamespace(pass, error)) return { outcome: { type: "skipped" }, error };
   const message = messageOf(error);
   const terminal = isTerminalError(error);
-  if (!reporter) return { outcome: { type: "retry", message }, error };
+  const failure: Failure = { reason: terminal ? error.reason : "Retrying", message, terminal };
+  const retry = {
+    type: "retry",
+    notBefore: retryTime(error, pass.now()),
+    within: error instanceof NameTaken ? NAME_TAKEN_RETRY : undefined,
+  } as const;
   try {
-    await report(pass, async (api) => {
-      const verdict = terminal
-        ? ({ state: "stalled", reason: error.reason, message } as const)
-        : ({ state: "reconciling", reason: "Retrying", message } as const);
-      await reporter.failure(api, verdict).catch(async (unreported: unknown) => {
-        if (!(unreported instanceof PassEnded)) await reporter.sendEvents(api);
-        throw unreported;
-      });
-      await reporter.sendEvents(api);
-    });
-    return { outcome: { type: terminal ? "stalled" : "retry", message }, error };
+    await report(pass, (api) => reporter.failure(api, failure));
+    return { outcome: terminal ? { type: "stalled", message } : { ...retry, message }, error };
   } catch (unreported) {
-    if (unreported instanceof PassEnded) return { outcome: unreported.outcome, error: unreported };
-    return { outcome: { type: "retry", message: `${message} (not reported: ${messageOf(unreported)})` }, error };
+    const limited = retry.notBefore !== undefined;
+    if (unreported instanceof PassEnded && !limited) return { outcome: unreported.outcome, error: unreported };
+    return { outcome: { ...retry, message: `${message} (not reported: ${messageOf(unreported)})` }, error };
   }
 }
 
 function report({ transport, lease }: Pass, work: (api: Api) => Promise<void>): Promise<void> {
-  const scope = new Scope(transport, lease, REPORT_TIMEOUT, () => new Error("the status was not written in time"));
+  const timeout = Math.min(REPORT_TIMEOUT, (lease.deadline ?? Number.POSITIVE_INFINITY) - Date.now());
+  const scope = new Scope(transport, lease, timeout, () => new Error("the status was not written in time"));
   return scope.run(() => work(scope.api));
 }

@@ -1,31 +1,51 @@
+import type { Failure } from "../define/controller-options.ts";
+import type { ConditionInput } from "../define/result.ts";
 import type { Api } from "../kube/api.ts";
 import type { Condition, KubeObject } from "../kube/types.ts";
 import type { JsonObject } from "../util/json.ts";
 import { messageOf } from "../util/text.ts";
-import { conditionsFor, conditionsOf, reportedTypes, speaksForObject, stamp, type Verdict } from "./conditions.ts";
+import { conditionsFor, findCondition, reportedTypes, speaksForObject, stamp, type Verdict } from "./conditions.ts";
 import { type PassEvent, recordEvent } from "./events.ts";
+import { PassEnded } from "./outcome.ts";
 import type { Pass } from "./pass.ts";
-import type { Findings } from "./result.ts";
+import { type Findings, readResult } from "./result.ts";
 import { StatusWriter } from "./status.ts";
 
 /** Shows on an object what one pass made of it, through its status and its events. */
 export class Reporter {
   readonly #pass: Pass;
-  readonly #status: StatusWriter;
-  /** The generation that was read, which is the one observed even if the spec has moved on since. */
-  readonly #generation: number | undefined;
   readonly #events: PassEvent[] = [];
+  #writer: StatusWriter | undefined;
+  /** The generation that was read, which is the one observed even if the spec has moved on since. */
+  #generation: number | undefined;
+  #saving: Promise<unknown> = Promise.resolve();
 
-  constructor(pass: Pass, object: KubeObject) {
-    const { controller, identity } = pass;
+  constructor(pass: Pass) {
     this.#pass = pass;
+  }
+
+  /** Takes the reading that the pass works from, and gives it back. */
+  begin(object: KubeObject): KubeObject {
+    const { controller, identity } = this.#pass;
+    const types = [...reportedTypes(controller), ...(controller.conditionTypes ?? [])];
+    this.#writer = new StatusWriter(controller.for, object, identity.manager, types);
     this.#generation = object.metadata.generation;
-    this.#status = new StatusWriter(controller.for, object, identity.manager, reportedTypes(controller));
+    return object;
+  }
+
+  get #status(): StatusWriter {
+    if (!this.#writer) throw new Error("the object has not been read");
+    return this.#writer;
+  }
+
+  /** The object as the pass last saw it. */
+  get object(): KubeObject {
+    return this.#status.object;
   }
 
   /** The condition that reports this controller's passes. */
   get condition(): Condition | undefined {
-    return conditionsOf(this.#status.object).find(({ type }) => type === this.#pass.controller.condition);
+    return findCondition(this.#writer?.object, this.#pass.controller.condition ?? "");
   }
 
   earlierFields(): JsonObject {
@@ -34,8 +54,25 @@ export class Reporter {
     return fields;
   }
 
+  earlierConditions(): Condition[] {
+    const reported = reportedTypes(this.#pass.controller);
+    return structuredClone(this.#status.earlier.conditions.filter(({ type }) => !reported.includes(type)));
+  }
+
   addEvent(event: PassEvent): void {
     this.#events.push(event);
+  }
+
+  /** Merges over our fields in mid-pass. Calls take turns, so that each builds on the one before. */
+  save(api: Api, partial: object): Promise<void> {
+    const saved = this.#saving.then(() => {
+      const { fields } = readResult(this.#pass.controller, { status: partial });
+      const { earlier } = this.#status;
+      const kept = Object.entries(earlier.fields).filter(([field]) => !Object.hasOwn(partial, field));
+      return this.#status.write(api, { ...earlier, fields: { ...Object.fromEntries(kept), ...fields } });
+    });
+    this.#saving = saved;
+    return saved;
   }
 
   success(api: Api, findings: Findings): Promise<void> {
@@ -45,51 +82,75 @@ export class Reporter {
     return this.#write(api, findings, verdict);
   }
 
-  /** Keeps the earlier status, and warns unless the object already shows this failure. */
-  async failure(api: Api, verdict: Verdict): Promise<void> {
-    const { controller, cause } = this.#pass;
-    const before = this.condition;
-    const retrying = verdict.state === "reconciling";
-    const repeated = retrying && before?.status === "False" && before.reason === verdict.reason;
-    // Two controllers that wake on each other's status would otherwise trade new messages without a pause.
-    const hold = repeated && controller.wakeOn === "any" && cause === "change";
-    const warning: PassEvent = { type: "Warning", reason: verdict.reason, message: verdict.message };
+  /** Gives up every field and condition of ours. */
+  async withdraw(api: Api): Promise<void> {
+    if (this.#pass.controller.for.statusSubresource) await this.#status.write(api, { fields: {}, conditions: [] });
+  }
 
-    let shown = false;
+  /** Keeps the earlier status, and warns unless the object already shows this failure. */
+  async failure(api: Api, failure: Failure): Promise<void> {
+    if (!this.#writer) return;
+    const { controller, cause } = this.#pass;
+    const { terminal, message } = failure;
+    const before = this.condition;
+    const failing = before?.status === "False" && before.reason === failure.reason;
+    // Two controllers that wake on each other's status would otherwise trade new messages without a pause.
+    const hold = failing && !terminal && controller.wakeOn === "any" && cause === "change";
+    const verdict: Verdict = {
+      state: terminal ? "stalled" : "reconciling",
+      reason: failure.reason,
+      message: hold ? before.message : message,
+    };
+    const { reason = failure.reason, ...findings } = this.#askHook(failure);
+    const warning: PassEvent = { type: "Warning", reason, message };
+    const once = { ...warning, onceFor: [this.#generation, terminal && message] };
+
     try {
-      await this.#write(api, {}, hold ? { ...verdict, message: before.message } : verdict);
-      shown = controller.condition !== undefined;
-    } finally {
-      const after = this.condition;
-      const unchanged =
-        before?.status === "False" && before.reason === after?.reason && before.message === after.message;
-      if (!shown) this.addEvent({ ...warning, onceFor: [this.#generation, retrying || verdict.message] });
-      else if (!repeated && !unchanged) this.addEvent(warning);
+      await this.#write(api, findings, verdict);
+    } catch (error) {
+      if (!(error instanceof PassEnded)) await this.sendEvents(api, once);
+      throw error;
     }
+    const after = this.condition;
+    const known = before?.status === "False" && before.reason === after?.reason;
+    const repeated = known && (!terminal || before.message === after.message);
+    await this.sendEvents(api, controller.condition ? (repeated ? undefined : warning) : once);
   }
 
   /** Events are best effort: one that is refused never fails the pass. */
-  async sendEvents(api: Api): Promise<void> {
-    for (const event of this.#events.splice(0)) {
-      await recordEvent(api, this.#pass.identity, this.#status.object, event).catch((error: unknown) => {
+  async sendEvents(api: Api, last?: PassEvent): Promise<void> {
+    for (const event of [...this.#events.splice(0), ...(last ? [last] : [])]) {
+      await recordEvent(api, this.#pass.identity, this.object, event).catch((error: unknown) => {
         this.#pass.log.warn({ reason: event.reason, error: messageOf(error) }, "could not record an event");
       });
     }
   }
 
+  #askHook(failure: Failure): Findings & { reason?: string | undefined } {
+    const { controller, log, now } = this.#pass;
+    if (!controller.onFailure) return {};
+    try {
+      const earlier = { status: this.earlierFields(), conditions: this.earlierConditions() };
+      const given = { ...earlier, object: structuredClone(this.object), now: new Date(now()) };
+      const { reason, ...result } = controller.onFailure(failure, given) ?? {};
+      return { ...readResult(controller, result), reason };
+    } catch (error) {
+      log.error({ error: messageOf(error) }, "onFailure failed");
+      return {};
+    }
+  }
+
   async #write(api: Api, findings: Findings, verdict: Verdict): Promise<void> {
-    const { controller } = this.#pass;
+    const { controller, now } = this.#pass;
     if (!controller.for.statusSubresource) return;
-    const { earlier, object } = this.#status;
     const generation = controller.for.external ? undefined : this.#generation;
-    const reported = reportedTypes(controller);
-    const fields = findings.fields ?? earlier.fields;
+    const stamped = (input: ConditionInput): Condition => stamp(input, this.object, generation, now());
+    const fields = findings.fields ?? this.#status.earlier.fields;
     await this.#status.write(api, {
       fields: speaksForObject(controller) ? { ...fields, observedGeneration: generation } : fields,
       conditions: [
-        ...conditionsFor(controller, verdict).map((input) => stamp(input, object, generation)),
-        ...(findings.conditions?.map((input) => stamp(input, object, generation)) ??
-          earlier.conditions.filter(({ type }) => !reported.includes(type))),
+        ...conditionsFor(controller, verdict).map(stamped),
+        ...(findings.conditions?.map(stamped) ?? this.earlierConditions()),
       ],
     });
   }

@@ -1,4 +1,5 @@
-import { CONTROLLER_LABEL, controllerOf, identityOf, OWNER_LABEL } from "../define/identity.ts";
+import { CONTROLLER_LABEL, controllerOf, identityOf, OWNER_ANNOTATION, OWNER_LABEL } from "../define/identity.ts";
+import { isDnsLabel, isObjectName } from "../kube/names.ts";
 import type { Kind, ObjectMeta } from "../kube/types.ts";
 import type { Message } from "../queue/message.ts";
 import { formatKey } from "../reconcile/outcome.ts";
@@ -49,7 +50,7 @@ export class ChildWatch implements Listener {
     const [before, owner] = [this.#owners.get(name), this.#ownerOf(meta)];
     // After a resume the earlier owner is not remembered, and the label tells only that there was another.
     const controller = this.#byLabel.get(meta.labels?.[CONTROLLER_LABEL] ?? "");
-    const strayed = controllerOf(meta)?.uid !== meta.labels?.[OWNER_LABEL];
+    const strayed = !meta.annotations?.[OWNER_ANNOTATION] && controllerOf(meta)?.uid !== meta.labels?.[OWNER_LABEL];
     if (controller && strayed && !this.#owners.has(name)) this.#wakeAll(controller);
     if (deleted) this.#owners.delete(name);
     else this.#owners.set(name, owner);
@@ -61,8 +62,13 @@ export class ChildWatch implements Listener {
   #ownerOf(meta: ObjectMeta): Message | undefined {
     const controller = this.#byLabel.get(meta.labels?.[CONTROLLER_LABEL] ?? "");
     const owner = controllerOf(meta);
-    if (!controller || owner?.kind !== controller.for.kind) return undefined;
-    const namespace = controller.for.scope === "Namespaced" ? meta.namespace : undefined;
-    return { type: "wake", controller: controller.name, namespace, name: owner.name, cause: "child" };
+    if (!controller) return undefined;
+    const [name, place] =
+      owner?.kind === controller.for.kind
+        ? [owner.name, meta.namespace]
+        : (meta.annotations?.[OWNER_ANNOTATION]?.split("/").reverse() ?? []);
+    const namespace = controller.for.scope === "Namespaced" ? place : undefined;
+    if (!isObjectName(name) || (controller.for.scope === "Namespaced" && !isDnsLabel(namespace))) return undefined;
+    return { type: "wake", controller: controller.name, namespace, name, cause: "child" };
   }
 }

@@ -1,4 +1,5 @@
 import type { App } from "../define/app.ts";
+import { type Requirement, requirementsOf } from "../kube/selector.ts";
 import type { Kind } from "../kube/types.ts";
 
 /** What one controller watches. */
@@ -6,7 +7,10 @@ export interface ControllerPlan {
   name: string;
   for: Kind;
   wakeOn: "spec" | "any";
+  /** The labels that a primary must have. */
+  selector: Requirement[];
   owns: Kind[];
+  watches: Kind[];
 }
 
 /** All that a watcher needs to know of an app. It is plain data, so a watcher runs no controller code. */
@@ -24,7 +28,9 @@ export function planOf(app: App, build: string): Plan {
     name: controller.name,
     for: kindOf(controller.for),
     wakeOn: controller.wakeOn,
+    selector: requirementsOf(controller.selector ?? {}),
     owns: controller.owns.map(kindOf),
+    watches: controller.watches.map(({ resource }) => kindOf(resource)),
   }));
   return { app: app.name, build, controllers };
 }

@@ -1,3 +1,5 @@
+import { identityOf } from "../define/identity.ts";
+import { satisfies } from "../kube/selector.ts";
 import type { ObjectMeta } from "../kube/types.ts";
 import type { Message } from "../queue/message.ts";
 import { formatKey } from "../reconcile/outcome.ts";
@@ -17,6 +19,7 @@ export class Primaries implements Listener {
   readonly stream: Stream;
   readonly #wiring: Wiring;
   readonly #rules: WakeRules;
+  readonly #finalizer: string;
   readonly #seen = new Map<string, Seen>();
   /** Whether this build has yet to wake every object. */
   #fresh = true;
@@ -24,7 +27,9 @@ export class Primaries implements Listener {
   #owed = false;
   #sweeping = false;
 
-  constructor(controller: ControllerPlan, namespace: string | undefined, manager: string, wiring: Wiring) {
+  constructor(controller: ControllerPlan, namespace: string | undefined, wiring: Wiring) {
+    const { manager, finalizer } = identityOf(wiring.plan.app, controller.name);
+    this.#finalizer = finalizer;
     this.controller = controller;
     this.#wiring = wiring;
     this.#rules = { manager, wakeOn: controller.wakeOn };
@@ -53,6 +58,7 @@ export class Primaries implements Listener {
   }
 
   listed(meta: ObjectMeta): void {
+    if (!this.#concerns(meta)) return;
     this.#seen.set(formatKey(meta), observe(meta, this.#rules));
     const { outbox, plan, split } = this.#wiring;
     const message = this.#message(meta, this.#fresh ? "start" : "resync");
@@ -66,6 +72,7 @@ export class Primaries implements Listener {
 
   changed(meta: ObjectMeta, deleted: boolean): void {
     const name = formatKey(meta);
+    if (!this.#concerns(meta)) return void this.#seen.delete(name);
     const now = observe(meta, this.#rules);
     const when = deleted ? "now" : wakes(this.#seen.get(name), now, meta, this.#rules);
     if (deleted) this.#seen.delete(name);
@@ -73,6 +80,11 @@ export class Primaries implements Listener {
     if (when === "no") return;
     const message = this.#message(meta, "change");
     this.#wiring.outbox.add(message, changeOf(this.stream, meta, this.#wiring), when === "later" ? LATER : 0);
+  }
+
+  /** The selector is applied here, not by the server, or an object that left it unseen would keep its finalizer. */
+  #concerns({ labels, finalizers }: ObjectMeta): boolean {
+    return satisfies(labels, this.controller.selector) || finalizers?.includes(this.#finalizer) === true;
   }
 
   #message({ namespace, name }: ObjectMeta, cause: string): Message {
@@ -88,7 +100,7 @@ export class Primaries implements Listener {
       this.#owed = false;
       try {
         await this.#wiring.room();
-        await this.stream.each((meta) => outbox.addBulk(this.#message(meta, "resync")));
+        await this.stream.each((meta) => this.#concerns(meta) && outbox.addBulk(this.#message(meta, "resync")));
       } catch (error) {
         this.#owed = true;
         if (failures === 0 && !signal.aborted) {

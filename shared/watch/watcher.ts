@@ -1,6 +1,5 @@
 import { setMaxListeners } from "node:events";
 import type { Logger } from "../define/context.ts";
-import { identityOf } from "../define/identity.ts";
 import type { Api } from "../kube/api.ts";
 import { isApiError } from "../kube/errors.ts";
 import { type Kind, resourceName } from "../kube/types.ts";
@@ -12,6 +11,7 @@ import { ChildWatch } from "./children.ts";
 import { Outbox } from "./outbox.ts";
 import type { ControllerPlan, Plan } from "./plan.ts";
 import { Primaries } from "./primaries.ts";
+import { ReferenceWatch } from "./references.ts";
 import type { Stream } from "./stream.ts";
 import type { Wiring } from "./wiring.ts";
 
@@ -62,16 +62,20 @@ export function startWatcher(options: WatcherOptions): Watcher {
   const placesOf = ({ scope }: Kind): readonly (string | undefined)[] =>
     scope === "Namespaced" && namespaces ? namespaces : [undefined];
 
-  const primaries = plan.controllers.flatMap((controller) => {
-    const { manager } = identityOf(plan.app, controller.name);
-    return placesOf(controller.for).map((namespace) => new Primaries(controller, namespace, manager, wiring));
-  });
+  const primaries = plan.controllers.flatMap((controller) =>
+    placesOf(controller.for).map((namespace) => new Primaries(controller, namespace, wiring)),
+  );
   const wakeAll = (controller: ControllerPlan): void => {
     for (const each of primaries) if (each.controller === controller) each.wakeAll();
   };
-  const related = byKind(plan, (controller) => controller.owns).flatMap(({ kind, controllers }) =>
-    placesOf(kind).map((namespace) => new ChildWatch(kind, namespace, controllers, wakeAll, wiring)),
-  );
+  const follow = (
+    role: "owns" | "watches",
+    Watch: typeof ChildWatch | typeof ReferenceWatch,
+  ): (ChildWatch | ReferenceWatch)[] =>
+    byKind(plan, (controller) => controller[role]).flatMap(({ kind, controllers }) =>
+      placesOf(kind).map((namespace) => new Watch(kind, namespace, controllers, wakeAll, wiring)),
+    );
+  const related = [...follow("owns", ChildWatch), ...follow("watches", ReferenceWatch)];
   const streams = [...primaries, ...related].map(({ stream }) => stream);
 
   let resyncedAt = Date.now();

@@ -10,7 +10,7 @@ import { startRun } from "../../shared/hosts/run.ts";
 import { readSettings } from "../../shared/hosts/settings.ts";
 import { startWatch } from "../../shared/hosts/watch.ts";
 import { startWork } from "../../shared/hosts/work.ts";
-import { EVENT } from "../../shared/reconcile/events.ts";
+import { EVENT } from "../../shared/kube/types.ts";
 import { planOf } from "../../shared/watch/plan.ts";
 import { api, cluster, createNamespace, unique } from "./cluster.ts";
 import { startProxy } from "./proxy.ts";

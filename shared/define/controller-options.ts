@@ -1,0 +1,97 @@
+import type * as z from "zod";
+import type { Selector } from "../kube/selector.ts";
+import type { Condition, KubeObject } from "../kube/types.ts";
+import type { Context, Reader, Settings } from "./context.ts";
+import type { ObjectOf, Resource, StatusOf } from "./resource.ts";
+import type { Result } from "./result.ts";
+
+export const VERBS = ["get", "list", "watch", "create", "update", "patch", "delete"] as const;
+export type Verb = (typeof VERBS)[number];
+
+/** Access to a kind that is neither the primary nor a child. */
+export interface Use {
+  resource: Resource;
+  /** `get` and `list` unless given. */
+  verbs?: readonly Verb[];
+  subresource?: string;
+}
+
+/** A name in the same namespace, or one in another. `undefined` stands for a reference that is not set. */
+export type Reference = string | { namespace?: string | undefined; name: string } | undefined;
+
+/** Objects that the primaries depend on and do not own. Their creation, change or deletion wakes those primaries. */
+export type Watch<R extends Resource = Resource> = { resource: Resource } & (
+  | {
+      /** The objects that this primary refers to. */
+      names: (object: ObjectOf<R>) => readonly Reference[];
+      map?: undefined;
+    }
+  | {
+      /** The primaries that a change to the named object concerns. It may since have been deleted. */
+      map: (
+        changed: { namespace?: string | undefined; name: string },
+        ctx: Reader,
+      ) => readonly Reference[] | Promise<readonly Reference[]>;
+      names?: undefined;
+    }
+);
+
+export interface Failure {
+  /** `Retrying`, `InvalidSpec`, or a `TerminalError`'s own. */
+  reason: string;
+  message: string;
+  /** Whether it waits for a change instead of being retried. */
+  terminal: boolean;
+}
+
+// biome-ignore lint/suspicious/noConfusingVoidType: a function with no return statement returns void
+type Optional<T> = T | undefined | void;
+type Returned<R extends Resource> = Optional<Result<StatusOf<R>>> | Promise<Optional<Result<StatusOf<R>>>>;
+/** Defers `T` until `R` is inferred. Otherwise a literal in a returned status, such as `phase: "Up"`, widens to string. */
+type Once<R, T> = [R] extends [Resource] ? T : never;
+type Finalized<T> = T extends { spec: infer Spec } ? Omit<T, "spec"> & { spec: Spec | undefined } : T;
+export type SettingsSchema = z.ZodType<Settings> & { shape: object };
+
+export interface ControllerOptions<R extends Resource, S extends SettingsSchema = SettingsSchema> {
+  /** Part of the field manager and of children's labels, so keep it once the controller is deployed. */
+  name: string;
+  /** The primary kind: each of its objects is a key. */
+  for: R;
+  /** Only the objects with these labels. One that loses them is finalized. */
+  selector?: Selector;
+  /** Kinds of children. A change to a child wakes its owner. */
+  owns?: readonly Resource[];
+  watches?: readonly Watch<NoInfer<R>>[];
+  /** Anything else that it reads or writes. Touching a kind that is not declared fails. */
+  uses?: readonly Use[];
+  /** Whether other managers' status writes wake it. `"spec"` for our own resources, `"any"` for external ones. */
+  wakeOn?: "spec" | "any";
+  /**
+   * The condition that reports each pass: `Ready` for our own resources, and none for external ones.
+   * A second controller on a kind names its own.
+   */
+  condition?: string;
+  /** The types of condition that it returns. Where the list is atomic, only these are dropped when left out. */
+  conditionTypes?: readonly string[];
+  /** The field managers of an earlier controller. What they left on primaries' status and on children becomes ours. */
+  takeOver?: readonly string[];
+  /** A zod object over environment variables. It is checked at start, and gives `ctx.settings` its type. */
+  settings?: S;
+  /** Leave this object alone. It runs before validation, finalizers and events. */
+  ignore?: (raw: KubeObject) => boolean;
+  /** Brings the world in line with `object`, whose spec is parsed and defaulted. */
+  reconcile: Once<R, (object: ObjectOf<R>, ctx: Context<R, z.output<S>>) => Returned<R>>;
+  /**
+   * Cleans up. The object stays until this returns with no `pending` and no requeue.
+   * `spec` is `undefined` if it is invalid, so keep what cleanup needs in the status.
+   */
+  finalize?: Once<R, (object: Finalized<ObjectOf<R>>, ctx: Context<R, z.output<S>>) => Returned<R>>;
+  /** Shows a failure in an external API's own status shape. `reason` replaces that of the Warning event. */
+  onFailure?: Once<
+    R,
+    (
+      failure: Failure,
+      earlier: { object: KubeObject; status: Partial<StatusOf<R>>; conditions: Condition[]; now: Date },
+    ) => Optional<Pick<Result<StatusOf<R>>, "status" | "conditions"> & { reason?: string }>
+  >;
+}

@@ -1,0 +1,106 @@
+import { appliedBy } from "../define/identity.ts";
+import type { Api } from "../kube/api.ts";
+import { isApiError } from "../kube/errors.ts";
+import type { KubeObject } from "../kube/types.ts";
+import { MAX_RACES } from "./edits.ts";
+import { alreadyApplied, below } from "./fields.ts";
+import { PassEnded } from "./outcome.ts";
+import type { Pass } from "./pass.ts";
+import { inherit } from "./take-over.ts";
+
+// The reads and writes of a primary object, its status aside.
+
+/** A starting API server may briefly deny that a custom kind exists. After this many tries it is believed. */
+const MISSING_KIND_ATTEMPTS = 4;
+
+export async function readPrimary({ controller, key, attempt }: Pass, api: Api): Promise<KubeObject> {
+  const object = await api.get(controller.for, key).catch((error: unknown) => {
+    if (!isApiError(error, 404) || attempt < MISSING_KIND_ATTEMPTS) throw error;
+  });
+  if (!object) throw new PassEnded("skipped", "there is no such object");
+  return object;
+}
+
+export function hasFinalizer({ identity }: Pass, { metadata }: KubeObject): boolean {
+  return metadata.finalizers?.includes(identity.finalizer) ?? false;
+}
+
+export async function addFinalizer(pass: Pass, api: Api, object: KubeObject): Promise<void> {
+  await edit(pass, api, object, ({ metadata: { finalizers, deletionTimestamp } }) => {
+    if (deletionTimestamp) throw new PassEnded("again", "the object is being deleted");
+    if (finalizers?.includes(pass.identity.finalizer)) return undefined;
+    return [
+      { op: "test", path: "/metadata/finalizers", value: finalizers ?? null },
+      { op: "add", path: "/metadata/finalizers", value: [...(finalizers ?? []), pass.identity.finalizer] },
+    ];
+  });
+}
+
+export async function removeFinalizer(pass: Pass, api: Api, object: KubeObject): Promise<void> {
+  await edit(pass, api, object, ({ metadata: { finalizers = [] } }) => {
+    const path = `/metadata/finalizers/${finalizers.indexOf(pass.identity.finalizer)}`;
+    if (!finalizers.includes(pass.identity.finalizer)) return undefined;
+    return [
+      { op: "test", path, value: pass.identity.finalizer },
+      { op: "remove", path },
+    ];
+  });
+}
+
+/** Makes the status fields of the controller's `takeOver` managers ours, and gives the object as it then is. */
+export function takeOverStatus(pass: Pass, api: Api, object: KubeObject): Promise<KubeObject> {
+  return edit(pass, api, object, (live) => {
+    const managedFields = inherit(live, pass.controller.takeOver ?? [], pass.identity.manager, "status");
+    return (
+      managedFields && [
+        { op: "test", path: "/metadata/resourceVersion", value: live.metadata.resourceVersion },
+        { op: "replace", path: "/metadata/managedFields", value: managedFields },
+      ]
+    );
+  });
+}
+
+/** Makes `metadata` all of our labels and annotations on the object, and gives the object as it then is. */
+export async function applyMetadata(pass: Pass, api: Api, object: KubeObject, metadata: object): Promise<KubeObject> {
+  const { name, namespace, uid } = object.metadata;
+  const { manager } = pass.identity;
+  const wanted = Object.fromEntries(Object.entries(metadata).filter(([, map]) => Object.keys(map ?? {}).length > 0));
+  const set = below(appliedBy(object.metadata, manager)?.fieldsV1, "f:metadata");
+  if (set ? alreadyApplied(wanted, object.metadata, set) : Object.keys(wanted).length === 0) return object;
+  try {
+    // Without the uid, an apply would bring a deleted object back to life.
+    return await api.apply(pass.controller.for, pass.key, { metadata: { ...wanted, name, namespace, uid } }, manager);
+  } catch (error) {
+    if (isApiError(error, 409, 422)) await readSame(pass, api, object);
+    throw error;
+  }
+}
+
+/** Sends the JSON patch that `plan` makes, if any, and plans again whenever one of its tests fails. */
+async function edit(
+  pass: Pass,
+  api: Api,
+  object: KubeObject,
+  plan: (live: KubeObject) => object[] | undefined,
+): Promise<KubeObject> {
+  const sameObject = { op: "test", path: "/metadata/uid", value: object.metadata.uid };
+  for (let races = 0, live = object; ; races++) {
+    const steps = plan(live);
+    if (!steps) return live;
+    try {
+      return await api.patch(pass.controller.for, pass.key, [sameObject, ...steps], pass.identity.manager);
+    } catch (error) {
+      if (!isApiError(error, 404, 409, 422) || races >= MAX_RACES) throw error;
+      const tried = live.metadata.resourceVersion;
+      live = await readSame(pass, api, object);
+      // Nothing has changed, so it was no race.
+      if (live.metadata.resourceVersion === tried) throw error;
+    }
+  }
+}
+
+async function readSame(pass: Pass, api: Api, object: KubeObject): Promise<KubeObject> {
+  const live = await readPrimary(pass, api);
+  if (live.metadata.uid !== object.metadata.uid) throw new PassEnded("again", "the object was recreated");
+  return live;
+}

@@ -1,0 +1,105 @@
+import type { Reference, Watch } from "../define/controller-options.ts";
+import { Api } from "../kube/api.ts";
+import { isApiError } from "../kube/errors.ts";
+import { isDnsLabel, isObjectName } from "../kube/names.ts";
+import { requirementsOf, satisfies } from "../kube/selector.ts";
+import { type Kind, type KubeObject, resourceName } from "../kube/types.ts";
+import { messageOf } from "../util/text.ts";
+import { formatKey, type Key } from "./outcome.ts";
+import { parseObject } from "./parse.ts";
+import { type Ending, openScope, type Pass } from "./pass.ts";
+import { createReader, listObjects } from "./reader.ts";
+
+type Name = Omit<Key, "controller">;
+
+/** Gives a list of one controller's primaries that was requested after the call. */
+export type PrimaryList = () => Promise<KubeObject[]>;
+
+/** A burst of changes shares lists: all who ask while one is under way get the next. */
+export function sharedPrimaryList(pass: Pick<Pass, "controller" | "namespaces" | "transport">): PrimaryList {
+  let last: Promise<unknown> = Promise.resolve();
+  let next: Promise<KubeObject[]> | undefined;
+  async function list(): Promise<KubeObject[]> {
+    next = undefined;
+    try {
+      return await listObjects(pass, new Api(pass.transport), pass.controller.for, {}, undefined);
+    } catch (error) {
+      // Without its CRD there are no primaries, and all are woken when it arrives.
+      if (isApiError(error, 404)) return [];
+      throw error;
+    }
+  }
+  return () => {
+    next ??= last.then(list);
+    last = next.then(
+      () => {},
+      () => {},
+    );
+    return next;
+  };
+}
+
+/** Turns a change to the object `pass.key` of a watched `resource` into the keys that it concerns. */
+export async function mapChange(pass: Pass, resource: string, listPrimaries: PrimaryList): Promise<Ending> {
+  const { controller, key, namespaces } = pass;
+  const changed = { namespace: key.namespace, name: key.name };
+  const scope = openScope(pass);
+
+  async function concerned(watch: Watch): Promise<Name[]> {
+    if (!watch.map) return referrers(pass, watch, changed, await listPrimaries());
+    const references = await watch.map(changed, createReader(pass, scope.api, changed.namespace));
+    return resolve(references, controller.for, changed.namespace).map(checked(controller.for));
+  }
+
+  try {
+    const watches = controller.watches.filter((watch) => resourceName(watch.resource) === resource);
+    const names = (await scope.run(() => Promise.all(watches.map(concerned)))).flat();
+    const ours = names.filter(({ namespace }) => !namespace || !namespaces || namespaces.includes(namespace));
+    const keys = new Map(ours.map((name) => [formatKey(name), { controller: controller.name, ...name }]));
+    return { outcome: { type: "wake", keys: [...keys.values()] } };
+  } catch (error) {
+    return { outcome: pass.lease.held() ? { type: "retry", message: messageOf(error) } : { type: "again" }, error };
+  }
+}
+
+async function referrers(
+  { controller, log }: Pass,
+  watch: Watch,
+  changed: Name,
+  primaries: KubeObject[],
+): Promise<Name[]> {
+  const requirements = requirementsOf(controller.selector ?? {});
+  const found: Name[] = [];
+  for (const raw of primaries) {
+    const { name, namespace, labels, finalizers } = raw.metadata;
+    if (!finalizers?.length && !satisfies(labels, requirements)) continue;
+    try {
+      const { object } = await parseObject(controller.for, raw);
+      const references = resolve(object ? (watch.names?.(object) ?? []) : [], watch.resource, namespace);
+      if (!references.some((reference) => formatKey(reference) === formatKey(changed))) continue;
+    } catch (error) {
+      log.warn(
+        { object: formatKey(raw.metadata), error: messageOf(error) },
+        "names() failed, so the object is woken anyway",
+      );
+    }
+    found.push({ namespace, name });
+  }
+  return found;
+}
+
+function resolve(references: readonly Reference[], kind: Kind, home: string | undefined): Name[] {
+  if (!Array.isArray(references)) throw new Error("a watch must give a list of names or of { namespace, name }");
+  return references.flatMap((reference: Reference) => {
+    if (!reference) return [];
+    const { name, namespace = home } = typeof reference === "string" ? { name: reference } : reference;
+    return { namespace: kind.scope === "Namespaced" ? namespace : undefined, name };
+  });
+}
+
+function checked(kind: Kind): (name: Name) => Name {
+  return (key) => {
+    if (isObjectName(key.name) && (kind.scope === "Cluster" || isDnsLabel(key.namespace))) return key;
+    throw new Error(`map() gave ${JSON.stringify(key)}, which cannot name a ${kind.kind}`);
+  };
+}
