@@ -1,0 +1,7 @@
+import { describe } from "vitest";
+import { MemoryQueue } from "../../shared/queue/memory.ts";
+import { conformance } from "./queue.case.ts";
+import { proxiedSqs } from "./support.ts";
+
+describe.concurrent("in memory", () => conformance(() => new MemoryQueue()));
+describe.concurrent("on SQS", () => conformance(async (rig) => (await proxiedSqs(rig)).open()));

@@ -1,0 +1,57 @@
+import { SendMessageCommand } from "@aws-sdk/client-sqs";
+import { createLogger } from "../../shared/hosts/log.ts";
+import { openSqsQueue } from "../../shared/queue/sqs/open.ts";
+import { unique } from "../support/cluster.ts";
+
+export const DONE = { type: "done" };
+
+export const wake = (name, more = {}) => ({
+  type: "wake",
+  controller: "c",
+  namespace: "n",
+  name,
+  cause: "change",
+  ...more,
+});
+
+/** Wakes each name for a change of its own. */
+export const send = (queue, ...names) => queue.send(names.map((name) => ({ message: wake(name), id: unique("id") })));
+
+/** Starts a worker whose outcomes come from `decide`, and notes each pass as it starts. */
+export function work(rig, queue, decide = () => DONE, concurrency = 4) {
+  const passes = [];
+  const worker = queue.work(async (message, lease) => {
+    passes.push({ ...message, at: Date.now() });
+    return (await decide(message, lease)) ?? DONE;
+  }, concurrency);
+  rig.defer(() => worker.stop());
+  return { ...worker, passes, names: () => passes.map(({ name }) => name) };
+}
+
+export const actionOf = ({ headers }) => headers["x-amz-target"].split(".")[1];
+
+/** Fresh emulated queues behind a proxy, which every host of the rig then goes through. */
+export async function proxiedSqs(rig, visibility) {
+  const sqs = await rig.useSqs(visibility);
+  const proxy = await rig.proxy({ target: sqs.endpoint });
+  rig.env.AWS_ENDPOINT_URL_SQS = proxy.url;
+  const urls = { wakeups: rig.env.LATCH_QUEUE_URL, timers: rig.env.LATCH_TIMER_QUEUE_URL };
+  const log = createLogger({ level: "info", destination: { write: (line) => rig.logs.push(JSON.parse(line)) } });
+  const is = (request, action, queue) =>
+    actionOf(request) === action && JSON.parse(request.body).QueueUrl === urls[queue];
+  const calls = (action, queue) =>
+    proxy.requests.filter((each) => is(each, action, queue)).map(({ body }) => JSON.parse(body));
+  return {
+    proxy,
+    urls,
+    is,
+    calls,
+    entries: (action, queue) => calls(action, queue).flatMap(({ Entries }) => Entries),
+    open: (app = rig.app, given = urls) => openSqsQueue(app, given, log, rig.env),
+    /** Sends a body as another program would. */
+    put(queue, MessageBody, MessageGroupId = "elsewhere") {
+      const fifo = queue === "wakeups" ? { MessageGroupId, MessageDeduplicationId: unique("id") } : {};
+      return sqs.client.send(new SendMessageCommand({ QueueUrl: urls[queue], MessageBody, ...fifo }));
+    },
+  };
+}
