@@ -69,7 +69,7 @@ function withCatchall(schema: Schema, catchall: Schema, copies: WeakMap<Schema, 
     Object.assign(changes, { shape, catchall: changes.catchall ?? catchall });
   }
   const changed = Object.keys(changes).length > 0;
-  const copy = changed ? z.core.util.clone(schema, z.core.util.mergeDefs(source, changes)) : schema;
+  const copy = changed ? z.util.clone(schema, z.util.mergeDefs(source, changes)) : schema;
   copies.set(schema, copy);
   return copy;
 }
