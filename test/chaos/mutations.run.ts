@@ -1,0 +1,63 @@
+import { expect, test } from "vitest";
+import { bundle } from "./bundle.ts";
+import { freeze, longPass, watchersDieInOutage, workerDiesInOutage } from "./episodes.ts";
+import { withFleet } from "./fleet.ts";
+
+const DUTIES = "await Promise.all(duties.map((duty) => this.#insist(duty, stopping)));";
+
+/** Each must be caught for its own reason, so that a slow machine or a broken build does not count as a catch. */
+const MUTATIONS = [
+  {
+    name: "the heartbeat never starts",
+    file: "shared/queue/sqs/lease.ts",
+    find: "void this.#heartbeat(channel, receipts);",
+    replace: "",
+    episode: longPass,
+    caughtBy: /the long pass lost its key/,
+  },
+  {
+    name: "the heartbeat never reaches SQS",
+    file: "shared/queue/sqs/lease.ts",
+    find: "channel.hide(receipt, this.#seconds)",
+    replace: "receipt",
+    episode: longPass,
+    caughtBy: /had two passes at once/,
+  },
+  {
+    name: "a status write has no fence",
+    file: "shared/reconcile/status.ts",
+    find: "metadata: { name, namespace, resourceVersion }",
+    replace: "metadata: { name, namespace }",
+    episode: (fleet) => freeze(fleet, { successorWrites: true, inFlight: true }),
+    caughtBy: /went back from generation 2 to 1/,
+  },
+  {
+    name: "a checkpoint does not wait for its wake-ups",
+    file: "shared/watch/checkpoint.ts",
+    find: "await outbox.sent()",
+    replace: "true",
+    episode: watchersDieInOutage,
+    caughtBy: /with 0 wake-ups and 0 timers queued, a has size 1, not 2/,
+  },
+  {
+    name: "a wake-up is deleted before its timer is sent",
+    file: "shared/queue/sqs/queue.ts",
+    find: DUTIES,
+    replace: `await Promise.all(receipts.map((receipt) => wakeups.delete(receipt))); ${DUTIES}`,
+    episode: workerDiesInOutage,
+    caughtBy: /with 0 wake-ups and 0 timers queued, a has size undefined, not 1/,
+  },
+];
+
+test.for(MUTATIONS)("it is caught when $name", async ({ name, episode, caughtBy, ...mutation }) => {
+  const verdict = await withFleet({ script: await bundle(mutation), patience: 20_000 }, episode).then(
+    () => "not caught",
+    (error) => error.message,
+  );
+  console.log(`${name}: ${verdict}`);
+  expect(verdict).toMatch(caughtBy);
+});
+
+test("a mutation that no longer fits the source is refused", async () => {
+  await expect(bundle({ ...MUTATIONS[0], find: "no such text" })).rejects.toThrow(/update the mutation/);
+});

@@ -1,0 +1,136 @@
+import { createHash } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { kinds } from "kubelatch";
+import type { Action, FaultProxy } from "../support/proxy.ts";
+import { type Fleet, passesOf, VISIBILITY } from "./fleet.ts";
+
+export interface StormOptions {
+  seed: string;
+  objects: number;
+  /** Everything is checked after each round, or a later edit could hide a lost wake-up. */
+  rounds: number;
+  /** In each round. */
+  edits: number;
+  kills: number;
+  /** The least time that a round's edits are spread over. */
+  seconds: number;
+}
+
+type Random = () => number;
+
+/** Numbers from 0 up to 1. Each purpose has a sequence of its own, so that timing cannot change the schedule. */
+function seeded(seed: string, purpose: string): Random {
+  let drawn = 0;
+  return () => createHash("sha256").update(`${seed} ${purpose} ${drawn++}`).digest().readUInt32BE() / 2 ** 32;
+}
+
+const pick = <T>(random: Random, among: readonly T[]): T => among[Math.floor(random() * among.length)];
+const refusal = (code: number, reason: string) => ({
+  kind: "Status",
+  status: "Failure",
+  code,
+  reason,
+  message: reason,
+});
+
+export const SQS_DOWN = { status: 500, body: { __type: "InternalError", message: "injected" } };
+
+const API_FAULTS: Record<string, (random: Random) => Action> = {
+  "500": () => ({ status: 500, body: refusal(500, "InternalError") }),
+  // A wait pauses all of a process's requests, so one on every 429 would leave the run mostly idle.
+  "429": (random) => ({
+    status: 429,
+    body: refusal(429, "TooManyRequests"),
+    headers: { "retry-after": random() < 0.1 ? "1" : "0" },
+  }),
+  "lost reply": () => "lose-reply",
+};
+
+const SQS_FAULTS: Record<string, () => Action> = {
+  "500": () => SQS_DOWN,
+  throttled: () => ({ status: 400, body: { __type: "RequestThrottled", message: "injected" } }),
+  reset: () => "reset",
+  "lost reply": () => "lose-reply",
+};
+
+/** Fails one request in ten, and counts them in `tally`. Returns a way to stop. */
+function inject(proxy: FaultProxy, faults, random: Random, tally: Record<string, number>): () => void {
+  return proxy.use(() => {
+    tally.requests++;
+    if (random() >= 0.1) return undefined;
+    const name = pick(random, Object.keys(faults));
+    tally[name] = (tally[name] ?? 0) + 1;
+    return faults[name](random);
+  });
+}
+
+/** Edits objects, deletes children and kills processes by a seeded schedule. Throws if a check fails. */
+export async function storm(fleet: Fleet, { seed, objects, rounds, edits, kills, seconds }: StormOptions) {
+  const [random, killer, apiDice, sqsDice] = ["edits", "kills", "api", "sqs"].map((purpose) => seeded(seed, purpose));
+  const commands = ["watch", "watch", "work", "work"] as const;
+  const hosts = await fleet.start(...commands);
+  const began = Date.now();
+  const figures = {
+    seed,
+    edits: 0,
+    failingEdits: 0,
+    slowEdits: 0,
+    childDeletions: 0,
+    kills: { watch: 0, work: 0 },
+    api: { requests: 0 },
+    sqs: { requests: 0 },
+    secondsToSettle: [],
+  };
+
+  async function edit(name: string) {
+    const roll = random();
+    const [slow, failing] = [roll < 0.002, roll > 0.95];
+    const takes = slow ? VISIBILITY * 1250 : Math.floor(random() * 30);
+    await fleet.put(name, { size: ++figures.edits, takes, failUntil: failing ? Date.now() + 2000 : 0 });
+    figures.slowEdits += Number(slow);
+    figures.failingEdits += Number(failing);
+  }
+
+  async function restart() {
+    const slot = Math.floor(killer() * hosts.length);
+    await fleet.kill(hosts[slot]);
+    figures.kills[commands[slot]]++;
+    hosts[slot] = fleet.spawn(commands[slot]);
+  }
+
+  for (let round = 0; round < rounds; round++) {
+    const stops = [
+      inject(fleet.apiProxy, API_FAULTS, apiDice, figures.api),
+      inject(fleet.sqsProxy, SQS_FAULTS, sqsDice, figures.sqs),
+    ];
+    const killsAt = Array.from({ length: kills }, () => Math.floor(killer() * edits));
+    const start = Date.now();
+    for (let done = 0; done < edits; ) {
+      // A window slides over the objects, so that their last edits fall throughout the round.
+      const name = `w${Math.floor((0.8 * (done / edits) + 0.2 * random()) * objects)}`;
+      await sleep(Math.max(start + (done / edits) * seconds * 1000 - Date.now(), 0));
+      for (let burst = pick(random, [1, 1, 2, 4, 8]); burst > 0 && done < edits; burst--, done++) {
+        await edit(name);
+        for (const at of killsAt) if (at === done) await restart();
+      }
+      if (random() < 0.15) {
+        const victim = pick(random, [...fleet.sizes.keys()]);
+        if (!(await fleet.rig.get(kinds.ConfigMap, victim))) continue;
+        await fleet.rig.delete(kinds.ConfigMap, victim);
+        figures.childDeletions++;
+      }
+    }
+    // Backoff doubles, so under endless faults no time limit would be fair.
+    for (const stop of stops) stop();
+    const calm = Date.now();
+    await fleet.verify();
+    figures.secondsToSettle.push(Math.round((Date.now() - calm) / 1000));
+  }
+
+  const outcomes: Record<string, number> = {};
+  for (const { outcome } of fleet.started.flatMap(passesOf)) outcomes[outcome] = (outcomes[outcome] ?? 0) + 1;
+  const passes = fleet.starts().length;
+  const passesCutShort = passes - fleet.journal().filter(({ type }) => type === "end").length;
+  const took = Math.round((Date.now() - began) / 1000);
+  return { ...figures, objects: fleet.sizes.size, passes, passesCutShort, outcomes, seconds: took };
+}
