@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { copyFileSync, mkdtempSync, rmSync } from "node:fs";
+import { copyFileSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { afterAll, expect, onTestFailed, onTestFinished } from "vitest";
@@ -50,16 +50,27 @@ const INVOKER = `
   server.listen(0, "127.0.0.1", () => console.log(JSON.stringify({ msg: "listening", port: server.address().port })));`;
 
 const builds = new Map();
-const outFolders: string[] = [];
+const folders: string[] = [];
 afterAll(() => {
-  for (const folder of outFolders) rmSync(folder, { recursive: true, force: true });
+  for (const folder of folders) rmSync(folder, { recursive: true, force: true });
 });
+
+function lastingFolder(): string {
+  folders.push(mkdtempSync(join(tmpdir(), "kubelatch-deploy-")));
+  return folders.at(-1);
+}
+
+/** Writes an app file that lasts for the whole test file, so that all its tests share one build. */
+export function sharedApp(source: string): string {
+  const file = join(lastingFolder(), "app.ts");
+  writeFileSync(file, source);
+  return file;
+}
 
 /** Builds an app and installs its CRDs, once in each test file. */
 function prepare(appFile: string) {
   async function build() {
-    const out = mkdtempSync(join(tmpdir(), "kubelatch-build-"));
-    outFolders.push(out);
+    const out = lastingFolder();
     const [{ app }, { files }] = await Promise.all([loadApp(appFile), buildApp({ app: appFile, out })]);
     await installCrds(api, crdsOf(app));
     return { app, files };
