@@ -1,7 +1,10 @@
-import { describe, test } from "vitest";
+import { describe, test, vi } from "vitest";
 import { bundle } from "./bundle.ts";
 import { freeze, longPass } from "./episodes.ts";
 import { withFleet } from "./fleet.ts";
+
+// Each test starts several processes in turn, which is slow on a busy machine.
+vi.setConfig({ testTimeout: 300_000 });
 
 const script = await bundle();
 

@@ -3,7 +3,7 @@ import { bundle } from "./bundle.ts";
 import { freeze, longPass, watchersDieInOutage, workerDiesInOutage } from "./episodes.ts";
 import { withFleet } from "./fleet.ts";
 
-const DUTIES = "await Promise.all(duties.map((duty) => this.#insist(duty, stopping)));";
+const PASS = "const duties = await this.#courier.deliver(group, execute, lease);";
 
 /** Each must be caught for its own reason, so that a slow machine or a broken build does not count as a catch. */
 const MUTATIONS = [
@@ -42,21 +42,23 @@ const MUTATIONS = [
   {
     name: "a wake-up is deleted before its timer is sent",
     file: "shared/queue/sqs/queue.ts",
-    find: DUTIES,
-    replace: `await Promise.all(receipts.map((receipt) => wakeups.delete(receipt))); ${DUTIES}`,
+    find: PASS,
+    replace: `${PASS} await Promise.all(receipts.map((receipt) => wakeups.delete(receipt)));`,
     episode: workerDiesInOutage,
     caughtBy: /with 0 wake-ups and 0 timers queued, a has size undefined, not 1/,
   },
 ];
 
-test.for(MUTATIONS)("it is caught when $name", async ({ name, episode, caughtBy, ...mutation }) => {
-  const verdict = await withFleet({ script: await bundle(mutation), patience: 20_000 }, episode).then(
-    () => "not caught",
-    (error) => error.message,
-  );
-  console.log(`${name}: ${verdict}`);
-  expect(verdict).toMatch(caughtBy);
-});
+for (const { name, episode, caughtBy, ...mutation } of MUTATIONS) {
+  test(`it is caught when ${name}`, async () => {
+    const verdict = await withFleet({ script: await bundle(mutation), patience: 20_000 }, episode).then(
+      () => "not caught",
+      (error) => error.message,
+    );
+    console.log(`${name}: ${verdict}`);
+    expect(verdict).toMatch(caughtBy);
+  });
+}
 
 test("a mutation that no longer fits the source is refused", async () => {
   await expect(bundle({ ...MUTATIONS[0], find: "no such text" })).rejects.toThrow(/update the mutation/);

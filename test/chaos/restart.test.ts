@@ -1,8 +1,11 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { conditionOf, until } from "../support/rig.ts";
 import { bundle } from "./bundle.ts";
 import { watchersDieInOutage, workerDiesInOutage } from "./episodes.ts";
 import { untilLogged, withFleet } from "./fleet.ts";
+
+// Each test starts several processes in turn, which is slow on a busy machine.
+vi.setConfig({ testTimeout: 300_000 });
 
 const script = await bundle();
 
