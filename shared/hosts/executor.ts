@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { includesKind } from "../define/access.ts";
 import type { App } from "../define/app.ts";
 import { identityOf } from "../define/identity.ts";
 import { readAppSettings } from "../define/variables.ts";
@@ -7,7 +8,7 @@ import type { Executor } from "../queue/queue.ts";
 import { formatKey, type Outcome, type PassReport } from "../reconcile/outcome.ts";
 import { type Ending, runPass } from "../reconcile/pass.ts";
 import { mapChange, sharedPrimaryList } from "../reconcile/references.ts";
-import { messageOf } from "../util/text.ts";
+import { messageOf, stackOf } from "../util/text.ts";
 import type { HostLogger } from "./log.ts";
 
 export interface ExecutorOptions {
@@ -37,7 +38,10 @@ export function createExecutor(options: ExecutorOptions): Executor {
   const prepared = new Map(
     app.controllers.map((controller) => {
       const identity = identityOf(app.name, controller.name);
-      const common = { controller, identity, transport, timeout, namespaces, now };
+      const siblings = app.controllers
+        .filter((other) => other !== controller && includesKind([other.for], controller.for))
+        .map(({ name }) => identityOf(app.name, name).manager);
+      const common = { controller, identity, siblings, transport, timeout, namespaces, now };
       const settings = readAppSettings(app, controller, env);
       return [controller.name, { common: { ...common, settings }, listPrimaries: sharedPrimaryList(common) }];
     }),
@@ -92,7 +96,7 @@ export function createExecutor(options: ExecutorOptions): Executor {
 function logEnding(log: HostLogger, { outcome, error }: Ending, details: object): void {
   const fields = { outcome: outcome.type, ...details };
   if (outcome.type === "retry") {
-    const stack = error instanceof Error ? error.stack : undefined;
+    const stack = stackOf(error);
     log.error({ ...fields, error: outcome.message, stack }, "pass ended");
   } else if (outcome.type === "stalled") {
     log.warn({ ...fields, error: outcome.message }, "pass ended");

@@ -21,6 +21,8 @@ export function createLogger({ level, pretty = process.stdout.isTTY, destination
       level,
       base: null,
       timestamp: pino.stdTimeFunctions.isoTime,
+      // JSON leaves some control characters as they are, and `kubectl logs` would hand them to a terminal.
+      hooks: { streamWrite: (line) => `${printable(line.trimEnd())}\n` },
       formatters: { level: (label) => ({ level: label }) },
     },
     destination ?? (pretty ? readable : undefined),

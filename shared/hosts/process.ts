@@ -1,4 +1,4 @@
-import { messageOf } from "../util/text.ts";
+import { messageOf, stackOf } from "../util/text.ts";
 import { createLogger, type HostLogger } from "./log.ts";
 import { readSettings, type Settings } from "./settings.ts";
 
@@ -20,8 +20,7 @@ export interface Host {
 /** A promise that a controller forgot to await is that pass's fault, and must not stop every other object. */
 export function surviveRejections(log: HostLogger): void {
   process.on("unhandledRejection", (error) => {
-    const stack = error instanceof Error ? error.stack : undefined;
-    log.error({ error: messageOf(error), stack }, "a promise failed and nothing awaited it");
+    log.error({ error: messageOf(error), stack: stackOf(error) }, "a promise failed and nothing awaited it");
   });
 }
 

@@ -112,7 +112,7 @@ export class MemoryQueue implements Queue {
     const lease: Lease = { signal: new AbortController().signal, held: () => true };
     const { wake, timer } = followUp(message, await execute(message, lease, queuedAt));
 
-    slot.failures = timer?.message.attempt ?? 0;
+    slot.failures = (timer?.message ?? wake[0])?.attempt ?? 0;
     for (const next of wake) this.#add(next, CHANGES);
     if (timer) this.#arm(timer.message, timer.when);
     this.#unlock(slot);

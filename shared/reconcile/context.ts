@@ -20,7 +20,6 @@ export function createContext(pass: Pass, scope: Scope, primary: KubeObject, rep
   const { controller, identity } = pass;
   const home = primary.metadata.namespace;
   const children = new Children(pass, scope, primary);
-  let labelled = primary;
 
   /** A fresh reading of an object that the controller may change, or `undefined` if it is gone or replaced. */
   async function locate(
@@ -89,10 +88,12 @@ export function createContext(pass: Pass, scope: Scope, primary: KubeObject, rep
     },
     async applyMetadata({ labels, annotations }) {
       requireAccess(controller, controller.for, "patch");
-      labelled = await applyMetadata(pass, scope.api, labelled, { labels, annotations }).catch((error: unknown) => {
+      try {
+        reporter.notice(await applyMetadata(pass, scope.api, reporter.object, { labels, annotations }));
+      } catch (error) {
         if (error instanceof PassEnded) scope.end(error);
         throw error;
-      });
+      }
     },
     async podLog({ metadata: { name, namespace = home } }, { container, tailLines, limitBytes } = {}) {
       requireAccess(controller, kinds.Pod, "get", "log");

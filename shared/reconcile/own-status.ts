@@ -78,6 +78,21 @@ export class OwnStatus {
   }
 }
 
+/** The path of a value in `fields` that `manager` has applied differently, if there is one. */
+export function contested(object: KubeObject, fields: JsonObject, manager: string): string | undefined {
+  const find = (ours: unknown, live: unknown, set: FieldSet | undefined, path: string): string | undefined => {
+    if (!set || ours === undefined) return undefined;
+    if (membersOf(set).length === 0) return isDeepStrictEqual(ours, live) ? undefined : path;
+    if (!isObject(ours) || !isObject(live)) return undefined;
+    const paths = Object.keys(ours).map((field) =>
+      find(ours[field], live[field], below(set, `f:${field}`), `${path}.${field}`),
+    );
+    return paths.find(Boolean);
+  };
+  const theirs = below(appliedBy(object.metadata, manager, "status")?.fieldsV1, "f:status");
+  return membersOf(theirs).length > 0 ? find(fields, object.status, theirs, "status") : undefined;
+}
+
 function byType(conditions: Condition[]): Condition[] {
   return conditions.toSorted((a, b) => (a.type < b.type ? -1 : 1));
 }

@@ -22,6 +22,8 @@ import { Scope } from "./scope.ts";
 export interface Pass {
   readonly controller: Controller;
   readonly identity: Identity;
+  /** The field managers of the other controllers of this kind. */
+  readonly siblings: readonly string[];
   readonly settings: Settings;
   /** The namespaces that this host looks after. All unless given. */
   readonly namespaces: readonly string[] | undefined;
@@ -47,6 +49,8 @@ export interface Ending {
 
 /** Reporting has time of its own, so that a pass that ran out of time can still say so. */
 const REPORT_TIMEOUT = 45_000;
+/** Events are best effort: they never fail a pass, or hold its key for long. */
+const EVENTS_TIMEOUT = 10_000;
 /** Nothing wakes us when a stranger frees a name, so it is looked at this often. */
 const NAME_TAKEN_RETRY = 16_000;
 
@@ -57,14 +61,15 @@ export async function runPass(pass: Pass): Promise<Ending> {
   let ending: Ending;
   try {
     const findings = await scope.run(() => callController(pass, scope, reporter));
-    await report(pass, async (api) => {
-      if (findings) await reporter.success(api, findings);
-      else await release(pass, api, reporter);
-      await reporter.sendEvents(api);
-    });
+    await report(pass, (api) => (findings ? reporter.success(api, findings) : release(pass, api, reporter)));
     ending = { outcome: { type: findings?.pending ? "pending" : "done", requeue: findings?.requeue } };
   } catch (error) {
     ending = await fail(pass, reporter, error);
+  }
+  if (reporter.hasEvents && !["again", "skipped"].includes(ending.outcome.type)) {
+    await report(pass, (api) => reporter.sendEvents(api), EVENTS_TIMEOUT).catch((error: unknown) => {
+      pass.log.warn({ error: messageOf(error) }, "could not record an event");
+    });
   }
   // A successor that wrote nothing left no fence, so whatever this pass wrote late must be looked at again.
   return pass.lease.held() ? { ...ending, condition: reporter.condition } : { outcome: { type: "again" } };
@@ -94,7 +99,7 @@ async function callController(pass: Pass, scope: Scope, reporter: Reporter): Pro
     return cleanUp(pass, () => controller.finalize?.(object ?? { ...structuredClone(raw), spec: undefined }, ctx));
 
   if (!object) throw new TerminalError("InvalidSpec", fault);
-  if (controller.finalize) await addFinalizer(pass, scope.api, raw);
+  if (controller.finalize) reporter.notice(await addFinalizer(pass, scope.api, raw));
   return readResult(controller, await controller.reconcile(object, ctx));
 }
 
@@ -147,8 +152,8 @@ async function fail(pass: Pass, reporter: Reporter, error: unknown): Promise<End
   }
 }
 
-function report({ transport, lease }: Pass, work: (api: Api) => Promise<void>): Promise<void> {
-  const timeout = Math.min(REPORT_TIMEOUT, (lease.deadline ?? Number.POSITIVE_INFINITY) - Date.now());
-  const scope = new Scope(transport, lease, timeout, () => new Error("the status was not written in time"));
+function report({ transport, lease }: Pass, work: (api: Api) => Promise<void>, limit = REPORT_TIMEOUT): Promise<void> {
+  const timeout = Math.min(limit, (lease.deadline ?? Number.POSITIVE_INFINITY) - Date.now());
+  const scope = new Scope(transport, lease, timeout, () => new Error("the API server did not take the report in time"));
   return scope.run(() => work(scope.api));
 }

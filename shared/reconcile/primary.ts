@@ -25,8 +25,8 @@ export function hasFinalizer({ identity }: Pass, { metadata }: KubeObject): bool
   return metadata.finalizers?.includes(identity.finalizer) ?? false;
 }
 
-export async function addFinalizer(pass: Pass, api: Api, object: KubeObject): Promise<void> {
-  await edit(pass, api, object, ({ metadata: { finalizers, deletionTimestamp } }) => {
+export function addFinalizer(pass: Pass, api: Api, object: KubeObject): Promise<KubeObject> {
+  return edit(pass, api, object, ({ metadata: { finalizers, deletionTimestamp } }) => {
     if (deletionTimestamp) throw new PassEnded("again", "the object is being deleted");
     if (finalizers?.includes(pass.identity.finalizer)) return undefined;
     return [

@@ -3,18 +3,23 @@ import type { ConditionInput } from "../define/result.ts";
 import type { Api } from "../kube/api.ts";
 import type { Condition, KubeObject } from "../kube/types.ts";
 import type { JsonObject } from "../util/json.ts";
+import { settleAll } from "../util/settle.ts";
 import { messageOf } from "../util/text.ts";
 import { conditionsFor, findCondition, reportedTypes, speaksForObject, stamp, type Verdict } from "./conditions.ts";
 import { type PassEvent, recordEvent } from "./events.ts";
-import { PassEnded } from "./outcome.ts";
+import { contested } from "./own-status.ts";
 import type { Pass } from "./pass.ts";
 import { type Findings, readResult } from "./result.ts";
 import { StatusWriter } from "./status.ts";
+
+/** A failure is retried anyway, so reporting one does not wait long for a failing API server. */
+const REPORT_PATIENCE = 1000;
 
 /** Shows on an object what one pass made of it, through its status and its events. */
 export class Reporter {
   readonly #pass: Pass;
   readonly #events: PassEvent[] = [];
+  #warning: PassEvent | undefined;
   #writer: StatusWriter | undefined;
   /** The generation that was read, which is the one observed even if the spec has moved on since. */
   #generation: number | undefined;
@@ -46,6 +51,10 @@ export class Reporter {
   /** The condition that reports this controller's passes. */
   get condition(): Condition | undefined {
     return findCondition(this.#writer?.object, this.#pass.controller.condition ?? "");
+  }
+
+  notice(object: KubeObject): void {
+    this.#status.notice(object);
   }
 
   earlierFields(): JsonObject {
@@ -105,24 +114,31 @@ export class Reporter {
     const warning: PassEvent = { type: "Warning", reason, message };
     const once = { ...warning, onceFor: [this.#generation, terminal && message] };
 
-    try {
-      await this.#write(api, findings, verdict);
-    } catch (error) {
-      if (!(error instanceof PassEnded)) await this.sendEvents(api, once);
-      throw error;
-    }
+    // Until the status shows it, only the event can.
+    this.#warning = once;
+    await this.#write(api, findings, verdict, REPORT_PATIENCE);
     const after = this.condition;
     const known = before?.status === "False" && before.reason === after?.reason;
     const repeated = known && (!terminal || before.message === after.message);
-    await this.sendEvents(api, controller.condition ? (repeated ? undefined : warning) : once);
+    if (controller.condition) this.#warning = repeated ? undefined : warning;
   }
 
-  /** Events are best effort: one that is refused never fails the pass. */
-  async sendEvents(api: Api, last?: PassEvent): Promise<void> {
-    for (const event of [...this.#events.splice(0), ...(last ? [last] : [])]) {
-      await recordEvent(api, this.#pass.identity, this.object, event).catch((error: unknown) => {
-        this.#pass.log.warn({ reason: event.reason, error: messageOf(error) }, "could not record an event");
-      });
+  get hasEvents(): boolean {
+    return this.#events.length > 0 || this.#warning !== undefined;
+  }
+
+  /** One that is refused does not stop the rest. */
+  async sendEvents(api: Api): Promise<void> {
+    const { identity } = this.#pass;
+    const events = [...(this.#warning ? [this.#warning] : []), ...this.#events];
+    await settleAll(events, (event) => recordEvent(api, identity, this.object, event), 1);
+  }
+
+  /** Two controllers that set one field differently would wake each other for ever, so the first one keeps it. */
+  #requireUncontested(fields: JsonObject): void {
+    for (const manager of this.#pass.siblings) {
+      const path = contested(this.object, fields, manager);
+      if (path) throw new Error(`${path} is already set by ${manager}: only one controller may return it`);
     }
   }
 
@@ -140,18 +156,20 @@ export class Reporter {
     }
   }
 
-  async #write(api: Api, findings: Findings, verdict: Verdict): Promise<void> {
+  async #write(api: Api, findings: Findings, verdict: Verdict, patience?: number): Promise<void> {
     const { controller, now } = this.#pass;
     if (!controller.for.statusSubresource) return;
     const generation = controller.for.external ? undefined : this.#generation;
     const stamped = (input: ConditionInput): Condition => stamp(input, this.object, generation, now());
     const fields = findings.fields ?? this.#status.earlier.fields;
-    await this.#status.write(api, {
+    if (findings.fields) this.#requireUncontested(fields);
+    const wanted = {
       fields: speaksForObject(controller) ? { ...fields, observedGeneration: generation } : fields,
       conditions: [
         ...conditionsFor(controller, verdict).map(stamped),
         ...(findings.conditions?.map(stamped) ?? this.earlierConditions()),
       ],
-    });
+    };
+    await this.#status.write(api, wanted, patience);
   }
 }

@@ -1,15 +1,15 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { Api } from "../kube/api.ts";
 import { isApiError, isConnectionError } from "../kube/errors.ts";
 import type { Kind, KubeObject } from "../kube/types.ts";
+import { pause, retryDelay } from "../util/alarm.ts";
 import { PassEnded } from "./outcome.ts";
 import { OwnStatus, type Share } from "./own-status.ts";
 
-/** Faults in a row after which a write is left to the next pass. Conflicts do not count. */
-const MAX_FAULTS = 4;
 /** How long a write keeps racing other people's edits. */
 const RACE_LIMIT = 30_000;
+/** How long it waits for a failing API server, since giving up repeats whatever the pass did. */
+const PATIENCE = 15_000;
 
 /**
  * Writes one pass's status, fenced by resourceVersion: a uid is no fence on a custom resource's status.
@@ -37,22 +37,33 @@ export class StatusWriter {
     return this.#known.share;
   }
 
+  /** Takes a later reading from one of this pass's own writes, which saves a conflict. */
+  notice(object: KubeObject): void {
+    const now = this.#read(object);
+    if (object.metadata.uid === this.object.metadata.uid && isDeepStrictEqual(now.share, this.earlier))
+      this.#known = now;
+  }
+
   /** Makes our share of the status `wanted`. Throws `PassEnded` if the object is gone or another pass has written. */
-  async write(api: Api, wanted: Share): Promise<void> {
-    const giveUp = Date.now() + RACE_LIMIT;
-    let faults = 0;
-    let stale = false;
-    for (;;) {
+  async write(api: Api, wanted: Share, patience = PATIENCE): Promise<void> {
+    const began = Date.now();
+    for (let faults = 0, stale = false; ; stale = true) {
+      const tried = this.object.metadata.resourceVersion;
       try {
         if (stale) await this.#refresh(api, wanted);
         if (!this.#known.holds(wanted)) await this.#apply(api, wanted);
         return;
       } catch (error) {
         if (isRefusal(error)) throw new Error("the API server refused the status", { cause: error });
-        const raced = isApiError(error, 404, 409) && error.reason !== "" && Date.now() < giveUp;
-        if (!raced && !(mayClear(error) && faults++ < MAX_FAULTS)) throw error;
-        if (!raced) await sleep(25 * 2 ** faults);
-        stale = true;
+        if (isApiError(error, 404)) {
+          await this.#refresh(api, wanted);
+          const fix = "Enable it in the CRD, or define the resource with statusSubresource: false";
+          throw new Error(`a ${this.#kind.kind} has no status subresource. ${fix}`);
+        }
+        const raced = isApiError(error, 409) && (!stale || tried !== this.object.metadata.resourceVersion);
+        if (!(isApiError(error, 409) || mayClear(error)) || Date.now() - began > (raced ? RACE_LIMIT : patience))
+          throw error;
+        if (!raced) await pause(retryDelay(Math.min(faults++, 4)));
       }
     }
   }

@@ -1,13 +1,29 @@
 import { inspect } from "node:util";
 
 /** A message for anything that can be thrown, with the causes that it does not already mention. */
-export function messageOf(thrown: unknown, depth = 0): string {
+export function messageOf(thrown: unknown): string {
+  try {
+    return describe(thrown, 0);
+  } catch {
+    return "something was thrown that cannot be shown as text";
+  }
+}
+
+function describe(thrown: unknown, depth: number): string {
   if (typeof thrown === "string") return thrown;
   if (!(thrown instanceof Error)) return inspect(thrown, { depth: 2, breakLength: Number.POSITIVE_INFINITY });
   const message = String(thrown.message || thrown.name);
   if (thrown.cause === undefined || depth >= 3) return message;
-  const cause = messageOf(thrown.cause, depth + 1);
+  const cause = describe(thrown.cause, depth + 1);
   return message.includes(cause) ? message : `${message}: ${cause}`;
+}
+
+export function stackOf(thrown: unknown): string | undefined {
+  try {
+    return thrown instanceof Error ? thrown.stack : undefined;
+  } catch {
+    return undefined;
+  }
 }
 
 /** Cuts `text` to at most `bytes` of UTF-8, between characters, and marks the cut. */

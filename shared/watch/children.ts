@@ -1,4 +1,12 @@
-import { CONTROLLER_LABEL, controllerOf, identityOf, OWNER_ANNOTATION, OWNER_LABEL } from "../define/identity.ts";
+import {
+  APPLIED_ANNOTATION,
+  appliedBy,
+  CONTROLLER_LABEL,
+  controllerOf,
+  identityOf,
+  OWNER_ANNOTATION,
+  OWNER_LABEL,
+} from "../define/identity.ts";
 import { isDnsLabel, isObjectName } from "../kube/names.ts";
 import type { Kind, ObjectMeta } from "../kube/types.ts";
 import type { Message } from "../queue/message.ts";
@@ -7,6 +15,16 @@ import type { ControllerPlan } from "./plan.ts";
 import { type Listener, Stream } from "./stream.ts";
 import { changeOf, type Wiring } from "./wiring.ts";
 
+interface Known {
+  /** The last known owner, which is woken too when the child changes hands. */
+  owner: Message | undefined;
+  /** The hash of what we last applied. */
+  applied: string | undefined;
+}
+
+/** A controller that changes a child on every pass would spin, so our own update wakes it only after this. */
+const OWN_UPDATE_DELAY = 1000;
+
 /** Wakes the owners of one kind of child. It sees only children that carry one of our controllers' labels. */
 export class ChildWatch implements Listener {
   readonly stream: Stream;
@@ -14,8 +32,7 @@ export class ChildWatch implements Listener {
   readonly #wiring: Wiring;
   readonly #byLabel: Map<string, ControllerPlan>;
   readonly #wakeAll: (controller: ControllerPlan) => void;
-  /** Each child's last known owner, which is woken too when the child changes hands. */
-  readonly #owners = new Map<string, Message | undefined>();
+  readonly #known = new Map<string, Known>();
 
   constructor(
     kind: Kind,
@@ -33,11 +50,11 @@ export class ChildWatch implements Listener {
   }
 
   listing(): void {
-    this.#owners.clear();
+    this.#known.clear();
   }
 
   listed(meta: ObjectMeta): void {
-    this.#owners.set(formatKey(meta), this.#ownerOf(meta));
+    this.#known.set(formatKey(meta), this.#observe(meta));
   }
 
   /** A list does not show what was deleted, so every possible owner is woken. */
@@ -47,16 +64,28 @@ export class ChildWatch implements Listener {
 
   changed(meta: ObjectMeta, deleted: boolean): void {
     const name = formatKey(meta);
-    const [before, owner] = [this.#owners.get(name), this.#ownerOf(meta)];
+    const [before, now] = [this.#known.get(name), this.#observe(meta)];
     // After a resume the earlier owner is not remembered, and the label tells only that there was another.
     const controller = this.#byLabel.get(meta.labels?.[CONTROLLER_LABEL] ?? "");
     const strayed = !meta.annotations?.[OWNER_ANNOTATION] && controllerOf(meta)?.uid !== meta.labels?.[OWNER_LABEL];
-    if (controller && strayed && !this.#owners.has(name)) this.#wakeAll(controller);
-    if (deleted) this.#owners.delete(name);
-    else this.#owners.set(name, owner);
-    for (const message of [before, owner]) {
-      if (message) this.#wiring.outbox.add(message, changeOf(this.stream, meta, this.#wiring));
+    if (controller && strayed && !before) this.#wakeAll(controller);
+    if (deleted) this.#known.delete(name);
+    else this.#known.set(name, now);
+    const delay = before && !deleted && this.#seemsOurs(before, now, meta) ? OWN_UPDATE_DELAY : 0;
+    for (const message of [before?.owner, now.owner]) {
+      if (message) this.#wiring.outbox.add(message, changeOf(this.stream, meta, this.#wiring), delay);
     }
+  }
+
+  #observe(meta: ObjectMeta): Known {
+    return { owner: this.#ownerOf(meta), applied: meta.annotations?.[APPLIED_ANNOTATION] };
+  }
+
+  /** A Secret has no hash, so there it goes by who wrote last. A wrong guess costs only the delay. */
+  #seemsOurs(before: Known, now: Known, meta: ObjectMeta): boolean {
+    if (now.applied || !now.owner) return now.applied !== before.applied;
+    const ours = appliedBy(meta, identityOf(this.#wiring.plan.app, now.owner.controller).manager)?.time;
+    return ours !== undefined && !meta.managedFields?.some(({ time = "" }) => time > ours);
   }
 
   #ownerOf(meta: ObjectMeta): Message | undefined {

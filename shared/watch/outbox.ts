@@ -57,8 +57,13 @@ export class Outbox {
   /** Wakes a key for one change, no sooner than `delay` milliseconds from now unless another change comes. */
   add(message: Message, change: Change, delay = 0): void {
     const slot = this.#merge(message, change, false);
+    const serial = this.#serial;
+    const release = (): void => {
+      // If it has already gone out with another change, the entry now here is a later one, with a delay of its own.
+      if ((this.#entries.get(slot)?.oldest ?? serial) <= serial) this.#release(slot);
+    };
     if (delay === 0) this.#release(slot);
-    else setTimeout(() => this.#release(slot), delay).unref();
+    else setTimeout(release, delay).unref();
   }
 
   /** Wakes a key as one of many. */

@@ -103,10 +103,14 @@ export class Stream {
     const { api, signal } = this.#options;
     let version = "";
     for await (const page of api.pages(this.source.kind, { ...this.source, metadataOnly: true, signal })) {
-      for (const { metadata } of page.items) if (!metadata.labels?.[CHECKPOINT_LABEL]) visit(metadata);
+      for (const { metadata } of page.items) if (!this.#isCheckpoint(metadata)) visit(metadata);
       version = page.resourceVersion;
     }
     return version;
+  }
+
+  #isCheckpoint({ labels }: ObjectMeta): boolean {
+    return labels?.[CHECKPOINT_LABEL] !== undefined && resourceName(this.source.kind) === "configmaps";
   }
 
   async #list(): Promise<void> {
@@ -147,7 +151,7 @@ export class Stream {
         if (event.type === "ERROR") throw new ApiError(event.object.code ?? 500, event.object);
         const { metadata } = event.object;
         this.heardAt = Date.now();
-        if (metadata.labels?.[CHECKPOINT_LABEL]) continue;
+        if (this.#isCheckpoint(metadata)) continue;
         if (event.type !== "BOOKMARK") this.#listener.changed(metadata, event.type === "DELETED");
         this.position = metadata.resourceVersion;
         this.#failures = 0;

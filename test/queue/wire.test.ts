@@ -12,6 +12,10 @@ const TIMER = String.raw`{"kubelatch":1,"app":"sites","type":"timer","due":18000
 test.for([
   [CHANGE, { ...KEY, cause: "change" }],
   [
+    '{"kubelatch":1,"app":"sites","type":"changed","controller":"site","resource":"secrets","namespace":"shop","name":"home","cause":"change"}',
+    { ...KEY, type: "changed", resource: "secrets", cause: "change" },
+  ],
+  [
     String.raw`{"kubelatch":1,"app":"sites","type":"wake","controller":"role","name":"system:caf\u00e9","cause":"retry","attempt":3,"due":1800000000000,"exact":true,"build":"b1","since":1700000000000}`,
     {
       type: "wake",

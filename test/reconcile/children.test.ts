@@ -121,8 +121,7 @@ test("a child is written only when it differs, whatever the server defaults", as
       variant.args,
     ]);
   }
-  await rig.settle();
-  expect(rig.passes.length).toBeGreaterThan(variants.length);
+  await until(() => expect(rig.passes.length).toBeGreaterThan(variants.length));
   expect(proxy.requests.filter(({ method, path }) => method === "PATCH" && path.endsWith("/d"))).toHaveLength(5);
 });
 

@@ -2,8 +2,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { defineController, kinds, TerminalError } from "kubelatch";
 import { expect } from "vitest";
 import * as z from "zod";
+import { createLogger } from "../../shared/hosts/log.ts";
 import { api } from "../support/cluster.ts";
-import { conditionOf, failFirst, gate, isStatusWrite, keepEditing, test, until } from "../support/rig.ts";
+import { CRD, conditionOf, failFirst, gate, isStatusWrite, keepEditing, test, until } from "../support/rig.ts";
 
 const retrying = (text) => ({ status: "False", reason: "Retrying", message: expect.stringContaining(text) });
 
@@ -73,6 +74,7 @@ test("whatever is thrown or returned shows on that object", async ({ rig }) => {
     text: [throwing("just text"), "just text"],
     nothing: [throwing(undefined), "undefined"],
     bare: [throwing(Object.assign(Object.create(null), { code: 7 })), "code: 7"],
+    unspeakable: [throwing(Object.assign(new Error(), { message: Object.create(null) })), "cannot be shown"],
     circular: [throwing(loop), "Circular"],
     huge: [throwing(new Error("€".repeat(50_000))), "€..."],
     caused: [throwing(new Error("fetch failed", { cause: new Error("ECONNREFUSED") })), "fetch failed: ECONNREFUSED"],
@@ -103,7 +105,7 @@ test("an illegal reason or a 253-character name cannot stop a failure from being
 
 test("a terminal failure whose report fails is tried again", async ({ rig }) => {
   const [Widget, proxy] = await Promise.all([rig.widget(), rig.proxy()]);
-  failFirst(proxy, isStatusWrite, { status: 500, body: "etcd is away" }, 5);
+  failFirst(proxy, isStatusWrite, { status: 403, body: "not yet" });
   await rig.start([defineController({ name: "widget", for: Widget, reconcile() {} })], { proxy });
   await rig.put(Widget, "w", { size: -1 });
   await rig.condition(Widget, "w", { reason: "InvalidSpec" });
@@ -185,4 +187,67 @@ test("touching an undeclared kind fails with the line to add", async ({ rig }) =
   await rig.condition(Widget, "writes", stalled("owns: [kinds.ConfigMap]"));
   await rig.condition(Widget, "escapes", retrying("not a legal name"));
   await rig.status(Widget, "fine", { note: "hello" });
+});
+
+test("a status outlasts a short outage, so the pass is not repeated", async ({ rig }) => {
+  const [Widget, proxy] = await Promise.all([rig.widget(), rig.proxy()]);
+  const refused = failFirst(proxy, isStatusWrite, { status: 503, body: "restarting" }, 6);
+  let calls = 0;
+  await rig.start([defineController({ name: "widget", for: Widget, reconcile: () => void calls++ })], { proxy });
+  await rig.put(Widget, "w");
+  await rig.condition(Widget, "w");
+  expect([refused(), calls]).toEqual([6, 1]);
+});
+
+test("a CRD with no status subresource is named as the fault, and is not hammered", async ({ rig }) => {
+  const [Widget, proxy] = await Promise.all([rig.widget(), rig.proxy()]);
+  await api.patch(CRD, { name: `widgets.${Widget.group}` }, [{ op: "remove", path: "/spec/versions/0/subresources" }]);
+  await rig.put(Widget, "w");
+  await until(() => expect(rig.putStatus(Widget, "w", {})).rejects.toThrow());
+  await rig.start([defineController({ name: "widget", for: Widget, reconcile() {} })], { proxy });
+  await until(async () => expect((await rig.events("w"))[0]?.note).toContain("has no status subresource"));
+  expect(proxy.requests.filter(isStatusWrite).length).toBeLessThanOrEqual(2 * (rig.passes.length + 1));
+});
+
+test("two controllers that return one status field end in an error, not a fight", async ({ rig }) => {
+  const Widget = await rig.widget();
+  const setting = (name, condition) =>
+    defineController({ name, for: Widget, condition, reconcile: () => ({ status: { note: name } }) });
+  await rig.start([setting("first"), setting("second", "Second")]);
+  await rig.put(Widget, "w");
+  await until(() => expect(rig.errors().length).toBeGreaterThan(2));
+  expect(rig.errors()[0].error).toMatch(/^status.note is already set by/);
+  expect(rig.passes.length).toBeLessThan(12);
+});
+
+for (const kind of [kinds.ConfigMap, kinds.Secret]) {
+  test(`a controller that changes its ${kind.kind} on every pass is slowed down`, async ({ rig }) => {
+    const Widget = await rig.widget();
+    const reconcile = async (_widget, ctx) => {
+      await ctx.apply(kind, { metadata: { name: "c" }, data: { value: btoa(`${Math.random()}`) } });
+    };
+    await rig.start([defineController({ name: "widget", for: Widget, owns: [kind], reconcile })]);
+    await rig.put(Widget, "w");
+    await until(() => expect(rig.passes.length).toBeGreaterThan(5));
+    expect(rig.passes[5].at - rig.passes[0].at).toBeGreaterThan(2000);
+  });
+}
+
+test("events that are slow or refused never fail a pass", async ({ rig }) => {
+  const [Widget, proxy] = await Promise.all([rig.widget(), rig.proxy()]);
+  proxy.use(({ path }) => (path.includes("/events") ? sleep(6000, { status: 403, body: "no" }) : undefined));
+  const reconcile = (_widget, ctx) => {
+    for (const reason of ["A", "B", "C", "D"]) ctx.event({ reason, message: "m" });
+  };
+  await rig.start([defineController({ name: "widget", for: Widget, reconcile })], { proxy });
+  await rig.put(Widget, "w");
+  await until(() => expect(rig.passes[0]?.outcome.type).toBe("done"));
+  expect(proxy.requests.filter(({ path }) => path.includes("/events")).length).toBeLessThan(4);
+});
+
+test("no control character reaches a JSON log line", () => {
+  const lines = [];
+  createLogger({ level: "info", destination: { write: (line) => lines.push(line) } }).info("a\u009b\u202e\u001bb");
+  expect(lines[0]).toMatch(/^[ -~]+\n$/);
+  expect(JSON.parse(lines[0]).msg).toBe("a\u009b\u202e\u001bb");
 });
