@@ -49,8 +49,8 @@ export function knativeOf(app: App, flags: ManifestFlags): object[] {
     ...podOf(target, serve, {
       ports: [{ name: "http1", containerPort: PORT }],
       // With no period, Knative probes rapidly, which shortens a cold start.
-      readinessProbe: { httpGet: { path: "/readyz" } },
-      livenessProbe: { httpGet: { path: "/healthz" }, timeoutSeconds: 5, failureThreshold: 6 },
+      readinessProbe: { httpGet: { path: "/readyz", port: PORT } },
+      livenessProbe: { httpGet: { path: "/healthz", port: PORT }, timeoutSeconds: 5, failureThreshold: 6 },
     }),
   };
   const service = {

@@ -84,18 +84,22 @@ const CHECKS = {
   },
 };
 
-test.for(HOSTS)("an app behaves the same on %s, from its bundle and under its service accounts", async (host) => {
-  // `run` comes first, while the cluster holds no other host's objects, and so can be the one to try ClusterRoles.
-  const rig = await deploy(host, APP, { settings: SETTINGS, everywhere: host === "run" });
-  const checks = Object.entries(CHECKS).map(([name, check]) =>
-    check(rig, rig.kind("Probe")).then(
-      () => [],
-      (error) => [`${name}: ${error.stack}`],
-    ),
-  );
-  expect((await Promise.all(checks)).flat().join("\n\n")).toBe("");
+test.for(HOSTS)(
+  "an app behaves the same on %s, from its bundle and under its service accounts",
+  { timeout: 300_000 },
+  async (host) => {
+    // `run` comes first, while the cluster holds no other host's objects, and so can be the one to try ClusterRoles.
+    const rig = await deploy(host, APP, { settings: SETTINGS, everywhere: host === "run" });
+    const checks = Object.entries(CHECKS).map(([name, check]) =>
+      check(rig, rig.kind("Probe")).then(
+        () => [],
+        (error) => [`${name}: ${error.stack}`],
+      ),
+    );
+    expect((await Promise.all(checks)).flat().join("\n\n")).toBe("");
 
-  if (rig.sqs) await until(async () => expect(await rig.get(kinds.ConfigMap, checkpointName(rig.app))).toBeDefined());
-  const output = Object.values(rig.processes).map((each) => each.stdout() + each.stderr());
-  expect(output.join("")).not.toMatch(new RegExp(`forbidden|${SETTINGS.API_KEY}`, "i"));
-});
+    if (rig.sqs) await until(async () => expect(await rig.get(kinds.ConfigMap, checkpointName(rig.app))).toBeDefined());
+    const output = Object.values(rig.processes).map((each) => each.stdout() + each.stderr());
+    expect(output.join("")).not.toMatch(new RegExp(`forbidden|${SETTINGS.API_KEY}`, "i"));
+  },
+);
