@@ -63,7 +63,7 @@ export async function readEvent(app: string, c: Context): Promise<Event> {
 }
 
 const requeue = z.union([z.object({ after: z.number() }), z.object({ at: z.number() })]);
-const outcome = z.discriminatedUnion("type", [
+const outcome: z.ZodType<Outcome> = z.discriminatedUnion("type", [
   z.object({ type: z.enum(["done", "pending"]), requeue: requeue.optional() }),
   z.object({
     type: z.literal("retry"),
@@ -78,5 +78,5 @@ const outcome = z.discriminatedUnion("type", [
 
 /** The outcome in a function's answer, or `undefined` if it holds none. */
 export function readOutcome(body: string): Outcome | undefined {
-  return outcome.safeParse(jsonOf(body)).data as Outcome | undefined;
+  return outcome.safeParse(jsonOf(body)).data;
 }
