@@ -12,8 +12,8 @@ export async function authProvider(
   { value, label }: Entry<AuthProvider>,
   certificate: Identity,
 ): Promise<IdentitySource> {
-  // Loaded on demand: it is slow to start, and no other kind of user needs it.
-  const { KubeConfig } = await import("@kubernetes/client-node");
+  // Loaded on demand: it is slow to start, and no other kind of user needs it. Its index would add 2.5 MB to a bundle.
+  const { KubeConfig } = await import("@kubernetes/client-node/dist/config.js");
   const library = new KubeConfig();
   library.loadFromOptions({
     // The library is asked for a header and sends nothing to the cluster, so it is not told of one.
