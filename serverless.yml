@@ -249,11 +249,6 @@ resources:
                     - "Fn::GetAtt":
                         - TimerQueue
                         - Arn
-        ManagedPolicyArns:
-          "Fn::If":
-            - InVpc
-            - - "Fn::Sub": "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"
-            - Ref: "AWS::NoValue"
     HttpRole:
       Type: "AWS::IAM::Role"
       Properties:

@@ -28,14 +28,14 @@ function role(trust: object, statements: unknown[], more: object = {}): object {
   };
 }
 
-function functionRole(name: string, statements: unknown[]): object {
+function functionRole(name: string, statements: unknown[], more?: object): object {
   const trust = { Principal: { Service: "lambda.amazonaws.com" }, Action: "sts:AssumeRole" };
   const logs = allow(["logs:CreateLogStream", "logs:PutLogEvents"], arnOf(`${name}LogGroup`));
-  const vpc = { "Fn::Sub": `arn:${PARTITION}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole` };
-  return role(trust, [logs, ...statements], {
-    ManagedPolicyArns: { "Fn::If": ["InVpc", [vpc], ref("AWS::NoValue")] },
-  });
+  return role(trust, [logs, ...statements], more);
 }
+
+const vpcPolicy = { "Fn::Sub": `arn:${PARTITION}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole` };
+const inVpc = { ManagedPolicyArns: { "Fn::If": ["InVpc", [vpcPolicy], ref("AWS::NoValue")] } };
 
 /** A role for each function and one for the watcher, and what ties them to the cluster. */
 export function roleResources(app: App, namespace: string): object {
@@ -64,10 +64,10 @@ export function roleResources(app: App, namespace: string): object {
     },
   };
   return {
-    ReconcileRole: functionRole("Reconcile", [consume(WAKEUPS), send(WAKEUPS, TIMERS), findCluster, ...own]),
+    ReconcileRole: functionRole("Reconcile", [consume(WAKEUPS), send(WAKEUPS, TIMERS), findCluster, ...own], inVpc),
     ReconcileAccess: accessEntry("ReconcileRole"),
     TimerRole: functionRole("Timer", [consume(TIMERS), send(WAKEUPS, TIMERS)]),
-    HttpRole: functionRole("Http", [send(WAKEUPS), findCluster]),
+    HttpRole: functionRole("Http", [send(WAKEUPS), findCluster], inVpc),
     HttpAccess: accessEntry("HttpRole"),
     WatcherRole: role(podTrust, [allow(["sqs:SendMessage", "sqs:GetQueueAttributes"], WAKEUPS)]),
     WatcherIdentity: {

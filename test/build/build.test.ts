@@ -1,0 +1,110 @@
+import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { expect, test, vi } from "vitest";
+import { refusal, widgetApp } from "../cli/support.ts";
+import { env, installWidget, READY, uniqueGroup } from "../cli/widgets.ts";
+import { ROOT, startCli, startProcess, tempFolder, writeApp } from "../support/process.ts";
+
+// A build is seconds of CPU, which a busy machine stretches to minutes.
+vi.setConfig({ testTimeout: 600_000 });
+
+const NAMES = ["lambda", "run", "serve", "watch", "work"];
+
+async function build(app: string, start = startCli) {
+  const out = tempFolder();
+  const cli = start(["build", "--app", app, "--out", out]);
+  expect(await cli.exited, cli.stderr()).toBe(0);
+  return {
+    out,
+    report: cli.stdout(),
+    id: /^Build (\w{32}) /m.exec(cli.stdout())[1],
+    read: (name: string) => readFileSync(join(out, name), "utf8"),
+    node: (args: string[], env = {}) => startProcess(process.execPath, args, { cwd: out, env }),
+  };
+}
+
+test("each bundle stands alone, carries the one build id, and only the watcher lacks the controllers", async () => {
+  const group = uniqueGroup();
+  const body = 'return { status: { seen: same(widget.spec.size, "controller-code") } };';
+  const app = writeApp(widgetApp(group, body, 'import same from "same";'), {
+    "node_modules/same/index.js": 'require("node:path").join(__dirname); module.exports = (value) => value;',
+  });
+  const { out, report, id, read, node } = await build(app);
+  expect(readdirSync(out)).toEqual(NAMES.flatMap((name) => [`${name}.mjs`, `${name}.mjs.map`]));
+  for (const name of NAMES) {
+    const code = read(`${name}.mjs`);
+    expect(report).toMatch(new RegExp(`${name}\\.mjs +${Math.ceil(Buffer.byteLength(code) / 1000)} kB`));
+    expect(code.includes(id), name).toBe(true);
+    expect(code.includes("controller-code"), name).toBe(name !== "watch");
+    expect(code.includes(ROOT), name).toBe(false);
+    // One careless import brings in either, and each is larger than kubelatch itself.
+    const { sources } = JSON.parse(read(`${name}.mjs.map`));
+    expect(sources.filter((path) => /zod.*locales\/fr\.js|client-node.*gen\/apis\/CoreV1Api/.test(path))).toEqual([]);
+  }
+
+  const widget = await installWidget(startCli(["manifests", "crds", "--app", app]), group);
+  const run = node(["run.mjs"], env);
+  await run.port();
+  await expect.poll(widget.status).toMatchObject(READY);
+  expect(run.logs()[0]).toMatchObject({ app: "widgets", build: id });
+  expect(run.stderr()).toBe("");
+
+  for (const name of NAMES.filter((name) => name !== "lambda")) {
+    expect(await refusal(node([`${name}.mjs`], { PORT: "x" }))).toMatch(/^kubelatch: PORT is "x", but .*\n$/);
+  }
+  const lambda = node(["-e", 'import("./lambda.mjs").then((all) => console.log(Object.keys(all).join()))']);
+  await lambda.exited;
+  expect(lambda.stdout()).toBe("http,reconcile,timer\n");
+});
+
+test("the build id follows the packages, and not where the app or kubelatch is", async () => {
+  const write = () =>
+    writeApp(widgetApp("example.com", undefined, 'import "noisy";'), {
+      "node_modules/noisy/index.js": "globalThis.noise = 1;",
+    });
+  const elsewhere = tempFolder();
+  for (const name of ["dist", "package.json"]) cpSync(join(ROOT, name), join(elsewhere, name), { recursive: true });
+  const here = tempFolder();
+  cpSync(elsewhere, join(here, "deeper"), { recursive: true });
+  const from = (folder: string) => {
+    symlinkSync(join(ROOT, "node_modules"), join(folder, "node_modules"));
+    return (args) => startProcess(process.execPath, [join(folder, "dist/infra/cli/main.js"), ...args]);
+  };
+  const [app, first, second] = [write(), from(elsewhere), from(join(here, "deeper"))];
+  const { id } = await build(app, first);
+  expect((await build(write(), second)).id).toBe(id);
+  writeFileSync(join(dirname(app), "node_modules/noisy/index.js"), "globalThis.noise = 2;");
+  expect((await build(app, first)).id).not.toBe(id);
+});
+
+test("a bundle keeps errors' names, their places in the source, and lazy imports lazy", async () => {
+  const top = `import { TerminalError } from "kubelatch";
+class QuotaError extends Error { name = new.target.name; }
+if (process.env.SHOW) console.log(JSON.stringify({ names: [new QuotaError().name, new TerminalError("A", "b").name],
+  stack: new Error().stack, early: globalThis.loaded, late: (await import("./lazy.ts")).default }));
+if (process.env.SHOW) defineApp({ name: "no_good", controllers: [] });`;
+  const app = writeApp(widgetApp("example.com", undefined, top), {
+    "lazy.ts": "globalThis.loaded = true; export default globalThis.loaded;",
+  });
+  const run = (await build(app)).node(["--enable-source-maps", "run.mjs"], { SHOW: "1" });
+  expect(await run.exited).toBe(1);
+  expect(run.logs()).toEqual([
+    { names: ["QuotaError", "TerminalError"], stack: expect.stringContaining(`${app}:6:10`), late: true },
+  ]);
+  expect(run.stderr()).toMatch(/^kubelatch: defineApp\("no_good"\): name must be .*\n$/);
+});
+
+test("a package that cannot be bundled is named, and nothing is written", async () => {
+  const app = writeApp(widgetApp("example.com", undefined, 'import "native";'), {
+    "node_modules/native/index.js": 'globalThis.load = () => require("./addon.node");',
+    "node_modules/native/addon.node": "",
+  });
+  const cwd = dirname(app);
+  expect(await refusal(startCli(["build", "--app", app], { cwd }))).toContain("node_modules/native/addon.node");
+  expect(existsSync(join(cwd, "build"))).toBe(false);
+});
+
+test("an output folder that cannot be made is refused", async () => {
+  const app = writeApp(widgetApp("example.com"));
+  expect(await refusal(startCli(["build", "--app", app, "--out", app]))).toMatch(/cannot write the bundles.*--out/);
+});
