@@ -21,7 +21,12 @@ export function presignedByAws4(name, region, credentials, date, host = `sts.${r
  * Stands in for EKS on loopback: DescribeCluster, and a TLS front to the shared API server that checks each token as
  * STS would and swaps in a real one. It lasts as long as the test.
  */
-export async function startEks(name: string, region: string, credentials, realToken = cluster.token) {
+export async function startEks(
+  name: string,
+  region: string,
+  credentials,
+  { realToken = cluster.token, target = cluster.server } = {},
+) {
   const eks = {
     credentials,
     /** Answers to give DescribeCluster before the true one, as `[status, body]`. */
@@ -47,14 +52,19 @@ export async function startEks(name: string, region: string, credentials, realTo
   }
 
   const extensions = [{ name: "subjectAltName", altNames: [{ type: 7, ip: "127.0.0.1" }] }];
-  const pems = await generate([{ name: "commonName", value: name }], { algorithm: "sha256", extensions });
+  const pems = await generate([{ name: "commonName", value: name }], {
+    keyType: "ec",
+    algorithm: "sha256",
+    extensions,
+  });
   const front = https.createServer({ key: pems.private, cert: pems.cert }, (request, response) => {
     const token = request.headers.authorization?.replace("Bearer ", "") ?? "";
     const accepted = accepts(token);
     eks.offers.push({ token, accepted });
     if (!accepted) return response.writeHead(401).end("Unauthorized");
     const headers = { ...request.headers, authorization: `Bearer ${realToken}` };
-    const upstream = https.request(cluster.server + request.url, { method: request.method, headers, ca: cluster.ca });
+    const client = target.startsWith("https:") ? https : http;
+    const upstream = client.request(target + request.url, { method: request.method, headers, ca: cluster.ca });
     upstream.on("response", (reply) => reply.pipe(response.writeHead(reply.statusCode, reply.headers)));
     upstream.on("error", () => response.destroy());
     request.pipe(upstream);

@@ -16,7 +16,7 @@ function signAs({ accessKeyId, secretAccessKey, sessionToken }) {
 
 async function setUp(realToken?) {
   signAs(SESSION);
-  const eks = await startEks("prod", "eu-west-1", SESSION, realToken);
+  const eks = await startEks("prod", "eu-west-1", SESSION, { realToken });
   return { eks, env: { LATCH_EKS_CLUSTER: "prod", AWS_REGION: "eu-west-1", AWS_ENDPOINT_URL_EKS: eks.endpoint } };
 }
 
