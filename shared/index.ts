@@ -3,6 +3,8 @@ export type { Context, Logger, Reader } from "./define/context.ts";
 export { type Controller, defineController } from "./define/controller.ts";
 export type { Failure } from "./define/controller-options.ts";
 export { RetryAfterError, TerminalError } from "./define/errors.ts";
+export { immutable, keyedList, setList, withRules } from "./define/markers.ts";
+export { podTemplate } from "./define/pod-template.ts";
 export { defineResource, type InputOf, type ObjectOf, type Resource, type StatusOf } from "./define/resource.ts";
 export type { ConditionInput, Result } from "./define/result.ts";
 export { type ApiError, isApiError } from "./kube/errors.ts";

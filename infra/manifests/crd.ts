@@ -2,9 +2,11 @@ import { type App, ownResources } from "../../shared/define/app.ts";
 import type { Resource } from "../../shared/define/resource.ts";
 import { resourceName } from "../../shared/kube/types.ts";
 import { toJson } from "../../shared/util/json.ts";
+import { SetupError } from "../../shared/util/setup-error.ts";
 import { tryParse } from "./defaults.ts";
 import { structuralOf } from "./schema.ts";
-import { KEEP, withoutDefaults } from "./structural.ts";
+import { checkMarkers } from "./schema-markers.ts";
+import { KEEP, RULES, withoutDefaults } from "./structural.ts";
 
 /** The limits are those of Kubernetes' metav1.Condition. */
 const CONDITIONS = {
@@ -49,19 +51,19 @@ const READY = '.status.conditions[?(@.type=="Ready")]';
 const COLUMNS = [
   { name: "Ready", type: "string", jsonPath: `${READY}.status` },
   { name: "Reason", type: "string", jsonPath: `${READY}.reason` },
-  { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp" },
 ];
+const AGE = { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp" };
 
 /** The CustomResourceDefinition of a resource. Throws a `SetupError` if its schemas cannot be made into one. */
 export function crdOf(resource: Resource): object {
-  const { group, version, kind, plural, scope } = resource;
+  const { group, version, kind, plural, scope, shortNames, categories } = resource;
   return toJson({
     apiVersion: "apiextensions.k8s.io/v1",
     kind: "CustomResourceDefinition",
     metadata: { name: resourceName(resource) },
     spec: {
       group,
-      names: { kind, listKind: `${kind}List`, plural, singular: kind.toLowerCase() },
+      names: { kind, listKind: `${kind}List`, plural, singular: kind.toLowerCase(), shortNames, categories },
       scope,
       versions: [
         {
@@ -69,7 +71,7 @@ export function crdOf(resource: Resource): object {
           served: true,
           storage: true,
           subresources: { status: {} },
-          additionalPrinterColumns: COLUMNS,
+          additionalPrinterColumns: columnsOf(resource),
           schema: { openAPIV3Schema: rootOf(resource) },
         },
       ],
@@ -79,16 +81,38 @@ export function crdOf(resource: Resource): object {
 
 /** The CRDs of every resource that the app defines. */
 export function crdsOf(app: App): object[] {
-  return ownResources(app).map(crdOf);
+  const resources = ownResources(app);
+  // The API server would store the second CRD, and never serve it.
+  const owners = new Map<string, Resource>();
+  for (const resource of resources) {
+    for (const name of [resource.plural, resource.kind.toLowerCase(), ...(resource.shortNames ?? [])]) {
+      const owner = owners.get(`${name}.${resource.group}`) ?? resource;
+      if (owner !== resource) {
+        throw new SetupError(`${owner.kind} and ${resource.kind} both go by "${name}": change shortNames or plural`);
+      }
+      owners.set(`${name}.${resource.group}`, resource);
+    }
+  }
+  return resources.map(crdOf);
+}
+
+function columnsOf({ columns = [] }: Resource): object[] {
+  const own = columns.map(({ name, type = "string", jsonPath, description, wide }) => {
+    return { name, type, jsonPath, description, priority: wide ? 1 : undefined };
+  });
+  const free = ({ name }: { name: string }): boolean => !own.some((it) => it.name.toLowerCase() === name.toLowerCase());
+  return [...COLUMNS.filter(free), ...own, ...[AGE].filter(free)];
 }
 
 function rootOf(resource: Resource): object {
   const spec = structuralOf(resource.kind, "spec", resource.spec);
+  checkMarkers(resource.kind, "spec", spec);
   const mayBeEmpty = !resource.spec || (!spec.required && tryParse(resource.spec, {})?.success !== false);
   const fallback = spec.default ?? (mayBeEmpty ? {} : undefined);
   return {
     type: "object",
     required: fallback ? undefined : ["spec"],
+    [RULES]: resource.rules,
     properties: {
       apiVersion: { type: "string" },
       kind: { type: "string" },
@@ -105,11 +129,13 @@ function rootOf(resource: Resource): object {
  */
 function statusOf(resource: Resource): object {
   const status = withoutDefaults(structuralOf(resource.kind, "status", resource.status));
+  checkMarkers(resource.kind, "status", status);
   return {
     type: "object",
     description: status.description,
     default: { observedGeneration: OBSERVED_GENERATION.default },
     properties: { ...status.properties, observedGeneration: OBSERVED_GENERATION, conditions: CONDITIONS },
+    [RULES]: status[RULES],
     [KEEP]: status[KEEP] ?? (status.additionalProperties && true),
   };
 }

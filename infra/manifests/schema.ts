@@ -1,9 +1,10 @@
 import * as z from "zod";
-import { SetupError } from "../../shared/util/setup-error.ts";
-import { printable, truncate } from "../../shared/util/text.ts";
+import { markersOf } from "../../shared/define/markers.ts";
+import type { SetupError } from "../../shared/util/setup-error.ts";
 import { arrayOf, numberOf, stringOf } from "./checks.ts";
 import { isRequired, storableDefault, tryParse, varies } from "./defaults.ts";
 import { toRe2 } from "./pattern.ts";
+import { guardImmutable, marksIn, refusal, withMarkers } from "./schema-markers.ts";
 import { ANY_OBJECT, ANYTHING, both, either, HOLDS, NOTHING, objectOf, orNull, type Structural } from "./structural.ts";
 
 type Schema = z.core.$ZodType;
@@ -13,6 +14,8 @@ interface Place {
   kind: string;
   path: string;
   within: readonly Schema[];
+  /** Gathers every place that has rules or list keys. */
+  marked: Place[];
 }
 
 /** A recursive schema that is built by a function never repeats itself, so depth gives it away. */
@@ -33,17 +36,21 @@ const INSTEAD: Record<string, string> = {
  */
 export function structuralOf(kind: string, part: "spec" | "status", schema: Schema | undefined): Structural {
   if (!schema) return ANY_OBJECT;
-  const place = { kind, path: part, within: [] };
+  const place: Place = { kind, path: part, within: [], marked: [] };
   const node = field(schema, place);
+  const kept = marksIn(node);
+  const lost = place.marked.find((each) => !kept.includes(each));
+  if (lost) {
+    throw refusal(
+      lost,
+      "has a rule or list keys that a union, intersection, tuple, catch or catchall would lose. Put a rule on what encloses it",
+    );
+  }
   if (node.type === "object") return { ...node, nullable: undefined };
-  if (node.nullable && !node.type && !node[HOLDS] && !node["x-kubernetes-int-or-string"]) {
+  if (node.nullable && !node.type && kept.length === 0 && !node[HOLDS] && !node["x-kubernetes-int-or-string"]) {
     return { ...ANY_OBJECT, description: node.description };
   }
   throw refusal(place, "must be an object. Wrap it, as in z.object({ value: ... })");
-}
-
-function refusal({ kind, path }: Place, fault: string): SetupError {
-  return new SetupError(`cannot make a CRD for ${kind}: ${printable(truncate(path, 200))} ${fault}`);
 }
 
 function field(schema: Schema, place: Place): Structural {
@@ -55,7 +62,13 @@ function convert(schema: Schema, place: Place): Structural {
   if (place.within.includes(schema) || place.within.length > DEEPEST) {
     throw refusal(place, "is recursive, which a CRD cannot be. Use z.unknown() there, or z.unknown().pipe(schema)");
   }
-  const node = byType(schema, { ...place, within: [...place.within, schema] });
+  const here = { ...place, within: [...place.within, schema] };
+  const markers = markersOf(schema);
+  let node = byType(schema, here);
+  if (markers.rules || markers.list) {
+    place.marked.push(here);
+    node = withMarkers(node, markers, here);
+  }
   return { ...node, description: z.globalRegistry.get(schema)?.description ?? node.description };
 }
 
@@ -134,11 +147,12 @@ function byType(schema: Schema, place: Place): Structural {
     case "object": {
       const shape = Object.entries(def.shape);
       const rest = def.catchall && member(def.catchall, ".*");
-      return objectOf(
+      const node = objectOf(
         shape.map(([name, each]) => [name, field(each, { ...place, path: `${place.path}.${name}` })]),
         shape.filter(([, each]) => isRequired(each)).map(([name]) => name),
         rest?.[HOLDS] === "nothing" && !rest.nullable ? undefined : rest,
       );
+      return guardImmutable(node, place);
     }
     default:
       throw notJson(def.type, place);

@@ -1,9 +1,15 @@
+import type { Rule } from "../../shared/define/crd-options.ts";
 import { isObject } from "../../shared/util/json.ts";
 
 export const KEEP = "x-kubernetes-preserve-unknown-fields";
-const INT_OR_STRING = "x-kubernetes-int-or-string";
+export const INT_OR_STRING = "x-kubernetes-int-or-string";
+export const RULES = "x-kubernetes-validations";
+export const LIST_TYPE = "x-kubernetes-list-type";
+export const LIST_KEYS = "x-kubernetes-list-map-keys";
 /** Why a node has no type. A symbol, so that it stays out of the manifest. */
 export const HOLDS = Symbol("holds");
+export const IMMUTABLE = Symbol("immutable");
+export const MARKS = Symbol("marks");
 
 /** A node of a structural schema, the subset of OpenAPI that a CRD takes. */
 export interface Structural {
@@ -28,6 +34,11 @@ export interface Structural {
   additionalProperties?: Structural;
   [KEEP]?: true;
   [INT_OR_STRING]?: true;
+  [RULES]?: readonly Rule[];
+  [LIST_TYPE]?: "map" | "set";
+  [LIST_KEYS]?: readonly string[];
+  [IMMUTABLE]?: true;
+  [MARKS]?: readonly object[];
   [HOLDS]?: "nothing" | "several types";
 }
 

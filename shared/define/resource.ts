@@ -1,10 +1,11 @@
 import type * as z from "zod";
-import { isDnsLabel, isDnsSubdomain } from "../kube/names.ts";
+import { isDnsSubdomain } from "../kube/names.ts";
 import type { Condition, Kind, ObjectMeta, OwnerReference } from "../kube/types.ts";
 import { SetupError } from "../util/setup-error.ts";
+import { type CrdOptions, faultInCrdOptions, isWord } from "./crd-options.ts";
 
 /** A kind of object, with the types of what is read (`Live`), what is applied (`Input`) and its status. */
-export interface Resource<Live = { metadata: ObjectMeta }, Input = unknown, Status = unknown> extends Kind {
+export interface Resource<Live = { metadata: ObjectMeta }, Input = unknown, Status = unknown> extends Kind, CrdOptions {
   /** Whether someone else defines this API. kubelatch then makes no CRD for it and adds nothing to its status. */
   readonly external: boolean;
   readonly statusSubresource: boolean;
@@ -31,7 +32,8 @@ export interface InputMeta {
   ownerReferences?: OwnerReference[];
 }
 
-export interface ResourceOptions<Spec extends z.ZodType, Status extends z.ZodType, External extends boolean> {
+export interface ResourceOptions<Spec extends z.ZodType, Status extends z.ZodType, External extends boolean>
+  extends CrdOptions {
   /** Such as `"example.com"`. Empty for the core group. */
   group: string;
   version: string;
@@ -87,7 +89,7 @@ export function defineResource<
     external: options.external ?? false,
     statusSubresource: options.statusSubresource ?? true,
   };
-  const fault = faultIn(resource);
+  const fault = faultIn(resource) ?? faultInCrdOptions(resource, resource.external);
   if (fault) throw new SetupError(`defineResource(${JSON.stringify(options.kind)}): ${fault}`);
   return Object.freeze(resource);
 }
@@ -95,8 +97,6 @@ export function defineResource<
 export function isResource(value: unknown): value is Resource {
   return typeof value === "object" && value !== null && "plural" in value && "statusSubresource" in value;
 }
-
-const isWord = (text: string): boolean => isDnsLabel(text) && /^[a-z]/.test(text);
 
 function pluralOf(kind: string): string {
   const word = kind.toLowerCase();

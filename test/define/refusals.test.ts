@@ -22,6 +22,14 @@ test.each([
   [{ statusSubresource: false }, "only an external resource"],
   [{ status: z.object({ conditions: z.unknown() }) }, "keeps status.conditions itself"],
   [{ status: z.object({ observedGeneration: z.int() }) }, "keeps status.observedGeneration itself"],
+  [{ shortNames: "st" }, "shortNames must be a list"],
+  [{ shortNames: ["st", "1st"] }, "shortNames[1] must be"],
+  [{ categories: ["All"] }, "categories[0] must be"],
+  [{ columns: [{ jsonPath: ".spec.a" }] }, "columns[0] needs a name"],
+  [{ columns: [{ name: "A", jsonPath: "spec.a" }] }, "columns[0] needs a jsonPath"],
+  [{ columns: [{ name: "A", jsonPath: ".spec.a", type: "int" }] }, "columns[0] needs a type"],
+  [{ rules: ["true"] }, "rules[0] needs its CEL"],
+  [{ external: true, shortNames: ["st"] }, "an external resource gets none"],
 ])("a resource that cannot work is refused (%#)", (options, text) => {
   expect(() => resource(options)).toThrow(refusal(text));
 });
@@ -40,6 +48,18 @@ test.each([
   [{ condition: "Stalled" }, "condition must be"],
   [{ condition: "Reconciling" }, "condition must be"],
   [{ for: kinds.ConfigMap, condition: "Synced" }, "a ConfigMap has no status"],
+  [{ watches: [kinds.Secret] }, "watches must be a list"],
+  [{ watches: [{ resource: kinds.Secret }] }, "watches must be a list"],
+  [{ watches: [{ resource: kinds.Secret, names: () => [], map: () => [] }] }, "watches must be a list"],
+  [{ finalize: true }, "finalize must be a function"],
+  [{ ignore: true }, "ignore must be a function"],
+  [{ onFailure: {} }, "onFailure must be a function"],
+  [{ takeOver: "manager" }, "takeOver must be a list"],
+  [{ conditionTypes: "Done" }, "conditionTypes must be a list"],
+  [{ settings: z.string() }, "settings must be a z.object()"],
+  [{ selector: "app=web" }, "selector: a selector is an object"],
+  [{ selector: { app: "a,b" } }, '"a,b" is not a legal value'],
+  [{ selector: { matchExpressions: [{ key: "app", operator: "In" }] } }, "needs In or NotIn with values"],
 ])("a controller that cannot work is refused (%#)", (options, text) => {
   expect(() => controller(options)).toThrow(refusal(text));
 });
@@ -53,6 +73,12 @@ test.each([
   [{ controllers: [controller({}), controller({})] }, 'two controllers are named "site"'],
   [{ controllers: [controller({}), controller({ name: "dns" })] }, '"site" and "dns" both report Ready on Site'],
   [{ controllers: [controller({ owns: [resource({})] })] }, "sites.example.com is defined twice"],
+  [{ settings: { URL: z.string() } }, "settings must be a z.object()"],
+  [{ settings: z.object({ "my-url": z.string() }) }, '"my-url" cannot name an environment variable'],
+  [{ deploy: { secrets: "KEY" } }, "deploy.secrets must be a list"],
+  [{ deploy: { iam: [{ Action: "s3:GetObject" }] } }, "deploy.iam must be a list"],
+  [{ deploy: { env: { LIMIT: 1 } } }, "deploy.env.LIMIT must be a string"],
+  [{ deploy: { env: { KEY: "a" }, secrets: ["KEY"] } }, "KEY is a secret"],
 ])("an app that cannot work is refused (%#)", (options, text) => {
   expect(() => app(options)).toThrow(refusal(text));
 });
