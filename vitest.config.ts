@@ -4,7 +4,12 @@ import { defineConfig } from "vitest/config";
 const source = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
 
 export default defineConfig({
-  resolve: { alias: [{ find: /^kubelatch$/, replacement: source("shared/index.ts") }] },
+  resolve: {
+    alias: [
+      { find: /^kubelatch$/, replacement: source("shared/index.ts") },
+      { find: /^kubelatch\/testing$/, replacement: source("infra/testing/index.ts") },
+    ],
+  },
   test: {
     include: ["test/**/*.test.ts"],
     globalSetup: ["test/support/global-setup.ts"],

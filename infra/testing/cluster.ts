@@ -1,0 +1,94 @@
+import type { App } from "../../shared/define/app.ts";
+import { Api } from "../../shared/kube/api.ts";
+import { connect } from "../../shared/kube/connect.ts";
+import { SetupError } from "../../shared/util/setup-error.ts";
+import { installCrds } from "../local/apply.ts";
+import { startControlPlane } from "../local/control-plane.ts";
+import { crdsOf } from "../manifests/crd.ts";
+import { type CrashReport, type CrashScenario, checkCrashes } from "./crashes.ts";
+import { type NamespaceOptions, openNamespace, type TestNamespace } from "./namespace.ts";
+import { loadManifests, type Manifests } from "./objects.ts";
+
+/** The way into a running cluster. It is plain data, so it can be handed to another process. */
+export interface ClusterAccess {
+  /** The path of the admin's kubeconfig. */
+  readonly kubeconfig: string;
+  readonly server: string;
+  /** PEM. */
+  readonly ca: string;
+  readonly token: string;
+  /** The path of a kubectl. */
+  readonly kubectl: string;
+  /** False where no controller manager is to be had: nothing is then garbage collected, and no pods are made. */
+  readonly hasControllerManager: boolean;
+}
+
+/** The CRDs that tests need. */
+export interface Definitions {
+  /** Its own resources get their CRDs. */
+  app?: App | undefined;
+  /** Other CRDs, such as those of external resources. */
+  crds?: Manifests | undefined;
+}
+
+/** A real control plane on loopback, with no nodes. */
+export interface Cluster {
+  readonly access: ClusterAccess;
+  /** Installs more CRDs. The garbage collector takes up to 30 s to notice them, so prefer `startCluster`'s options. */
+  install(definitions: Definitions): Promise<void>;
+  /** Makes a fresh namespace for one test. Close it when the test ends. */
+  namespace(options?: NamespaceOptions): Promise<TestNamespace>;
+  /**
+   * Runs a scenario once to record its writes, and then twice more for each: crashing just before it, and losing its
+   * reply. Rejects unless every run settles as the clean one did, and is then silent.
+   */
+  checkCrashes(scenario: CrashScenario): Promise<CrashReport>;
+  /** Closes the namespaces that are still open. A cluster that this call started is then ended, with all its data. */
+  stop(): Promise<void>;
+}
+
+/**
+ * Starts etcd, kube-apiserver and kube-controller-manager, installing them first if need be.
+ *
+ * @example
+ * const cluster = await startCluster({ app });
+ * const ns = await cluster.namespace();
+ */
+export async function startCluster(
+  options: Definitions & { onProgress?: (line: string) => void } = {},
+): Promise<Cluster> {
+  const { app, onProgress } = options;
+  const plane = await startControlPlane({ controllerManager: false, onProgress });
+  try {
+    const { kubeconfig, server, ca, token, kubectl, hasControllerManager } = plane;
+    const cluster = await attachCluster({ kubeconfig, server, ca, token, kubectl, hasControllerManager }, { app });
+    await cluster.install(options);
+    await plane.startControllerManager();
+    void plane.exited.then((error) => process.emitWarning(error.message));
+    return { ...cluster, stop: () => cluster.stop().finally(plane.stop) };
+  } catch (error) {
+    await plane.stop();
+    throw error;
+  }
+}
+
+/** Uses a cluster that another process started. `app` is what its namespaces run unless they name another. */
+export async function attachCluster(access: ClusterAccess, defaults: Pick<Definitions, "app"> = {}): Promise<Cluster> {
+  // With none, connecting would fall back on KUBECONFIG, which may name a cluster that matters.
+  if (!access?.kubeconfig) throw new SetupError("attachCluster needs the `access` of a cluster from startCluster()");
+  const api = new Api(await connect({ kubeconfig: access.kubeconfig }));
+  const open = new Set<TestNamespace>();
+  const place = { api, kubeconfig: access.kubeconfig, open };
+  return {
+    access,
+    async install({ app, crds = [] }) {
+      await installCrds(api, [...(app ? crdsOf(app) : []), ...(await loadManifests(crds))]);
+    },
+    namespace: async (options) => (await openNamespace(place, { ...defaults, ...options })).ns,
+    checkCrashes: (scenario) => checkCrashes(place, { ...defaults, ...scenario }),
+    stop: () =>
+      Promise.all([...open].map((ns) => ns.close()))
+        .then(() => {})
+        .finally(() => api.transport.close()),
+  };
+}

@@ -1,0 +1,195 @@
+import { randomBytes } from "node:crypto";
+import type { App } from "../../shared/define/app.ts";
+import type { ObjectOf, Resource } from "../../shared/define/resource.ts";
+import type { Api } from "../../shared/kube/api.ts";
+import { kinds } from "../../shared/kube/kinds.ts";
+import type { Condition, KubeObject } from "../../shared/kube/types.ts";
+import { findCondition } from "../../shared/reconcile/conditions.ts";
+import { formatDuration } from "../../shared/util/duration.ts";
+import { settleAll } from "../../shared/util/settle.ts";
+import { SetupError } from "../../shared/util/setup-error.ts";
+import type { PodSimulator, SimulatorOptions } from "../local/pods.ts";
+import type { Clock } from "./clock.ts";
+import { describeObject, describePasses } from "./describe.ts";
+import { Driver, type PassRecord, type Variables } from "./driver.ts";
+import { type RunningApp, type RunOptions, startLive } from "./live.ts";
+import { Objects, Territory } from "./objects.ts";
+import { removeTerritory } from "./remove.ts";
+import { breathe, type Check, millisecondsOf, objection, type Patience, settle } from "./settle.ts";
+
+export interface NamespaceOptions {
+  /** What runs here. The cluster's app unless given. Its CRDs must have been installed. */
+  app?: App | undefined;
+  /** The app's settings, and `LATCH_*` ones such as `LATCH_CONTROLLERS`. Nothing is taken from `process.env`. */
+  env?: Variables | undefined;
+  /** For the Namespace itself. */
+  labels?: Record<string, string> | undefined;
+}
+
+/** The cluster in which namespaces are made, and those that are open. */
+export interface Place {
+  api: Api;
+  kubeconfig: string;
+  open: Set<TestNamespace>;
+}
+
+type Wanted = string | (Pick<Condition, "type"> & Partial<Pick<Condition, "status" | "reason">>);
+
+export async function openNamespace(
+  place: Place,
+  options: NamespaceOptions,
+): Promise<{ ns: TestNamespace; driver: Driver }> {
+  const name = `test-${randomBytes(5).toString("hex")}`;
+  const driver = new Driver(new Territory(place.api, name), options.app, options.env);
+  await place.api.create(kinds.Namespace, undefined, { metadata: { name, labels: options.labels } });
+  const ns = new TestNamespace(place, driver);
+  place.open.add(ns);
+  return { ns, driver };
+}
+
+/** One test's namespace, and the app that runs in it. No pass runs until `pass`, `settle` or `run` is called. */
+export class TestNamespace extends Objects {
+  readonly clock: Clock;
+  /** Every pass that has ended here, oldest first. */
+  readonly passes: readonly PassRecord[];
+  /** The app's log lines. */
+  readonly logs: readonly Record<string, unknown>[];
+  readonly #place: Place;
+  readonly #driver: Driver;
+  #host: Promise<{ stop(): Promise<void> }> | undefined;
+  #simulator: Promise<PodSimulator> | undefined;
+  #closed: Promise<void> | undefined;
+
+  constructor(place: Place, driver: Driver) {
+    super(driver.territory);
+    this.#place = place;
+    this.#driver = driver;
+    this.clock = driver.clock;
+    this.passes = driver.passes;
+    this.logs = driver.logs;
+  }
+
+  /** Runs one pass of a controller on the named object. A failure is in the record, and is not thrown. */
+  async pass(controller: string | { name: string }, name: string): Promise<PassRecord> {
+    this.#requireIdle("pass");
+    const wanted = typeof controller === "string" ? controller : controller.name;
+    const { controllers } = this.#driver.app();
+    const found = controllers.find((each) => each.name === wanted);
+    if (found) return this.#driver.pass(found, name);
+    throw new SetupError(
+      `There is no controller "${wanted}". The app has ${controllers.map((each) => each.name).join(", ")}`,
+    );
+  }
+
+  /**
+   * Runs passes on every key, with no backoff, until they change nothing and none fails.
+   * With `until`, it goes on until that holds too, which gives Kubernetes' controllers and simulated pods their turn.
+   * A failing pass is then accepted.
+   */
+  async settle(options: Patience & { until?: Check | undefined } = {}): Promise<void> {
+    this.#requireIdle("settle");
+    const fault = await settle(this.#driver, options.until, millisecondsOf(options));
+    if (!fault) return;
+    const primaries = new Set(this.#driver.app().controllers.map((controller) => controller.for));
+    const shown = await settleAll([...primaries], async (kind) =>
+      settleAll((await this.list(kind)).slice(0, 3), ({ metadata }) => this.#describe(kind, metadata.name)),
+    );
+    throw new Error([`In namespace ${this.name}, ${fault}`, ...shown.flat(), describePasses(this.passes)].join("\n"));
+  }
+
+  /** Starts the app with the real watcher and queue, limited to this namespace. Resolves once it is watching. */
+  async run(first: RunOptions = {}): Promise<RunningApp> {
+    const start = async (options: RunOptions = {}): Promise<void> => {
+      this.#requireIdle("run");
+      const { kubeconfig = this.#place.kubeconfig, timeout } = { ...first, ...options };
+      this.#host = startLive(this.#driver, { kubeconfig, timeout, env: { ...first.env, ...options.env } });
+      await this.#host.catch((error) => this.#stopApp().then(() => Promise.reject(error)));
+    };
+    await start();
+    return { stop: () => this.#stopApp(), restart: (options) => this.#stopApp().then(() => start(options)) };
+  }
+
+  /**
+   * Waits until an object has a condition (True unless said, and of its current generation) or meets a predicate, and
+   * returns it. It runs no passes. A failure shows the object, its events and its passes.
+   */
+  async waitFor<K extends Resource>(
+    kind: K,
+    name: string,
+    wanted: Wanted | ((object: ObjectOf<K>) => unknown) = "Ready",
+    patience: Patience = {},
+  ): Promise<ObjectOf<K>> {
+    const holds = typeof wanted === "function" ? wanted : (object: object) => hasCondition(object, wanted);
+    const what = typeof wanted === "function" ? `meet ${wanted}` : `have the condition ${JSON.stringify(wanted)}`;
+    const object = await this.#wait(kind, name, what, patience, (found) => found && holds(found));
+    return object as ObjectOf<K>;
+  }
+
+  /** Waits until there is no such object. */
+  async waitForDeletion(kind: Resource, name: string, patience: Patience = {}): Promise<void> {
+    await this.#wait(kind, name, "go away", patience, (found) => !found);
+  }
+
+  /**
+   * Stands in for the scheduler and the kubelet here. No container runs: `script` decides each run of a pod.
+   * With no answer, a pod with `restartPolicy: Always` stays running and any other succeeds.
+   */
+  async simulatePods(script?: SimulatorOptions["script"]): Promise<PodSimulator> {
+    if (this.#simulator) throw new SetupError("Pods are already simulated here. Use one script for all of them");
+    const options = { namespace: this.name, script };
+    this.#simulator = import("../local/pods.ts").then(({ simulatePods }) => simulatePods(this.#place.api, options));
+    return this.#simulator;
+  }
+
+  /** Stops the app and the pod simulator, and removes the namespace with all in it. Finalizers are not run. */
+  close(): Promise<void> {
+    this.#closed ??= this.#stopApp()
+      .finally(async () => (await this.#simulator)?.stop())
+      .finally(() => removeTerritory(this.#driver.territory))
+      .finally(() => this.#place.open.delete(this));
+    return this.#closed;
+  }
+
+  async #stopApp(): Promise<void> {
+    const host = this.#host;
+    this.#host = undefined;
+    await (await host?.catch(() => undefined))?.stop();
+  }
+
+  #requireIdle(call: string): void {
+    if (this.#closed) throw new SetupError(`${call}() was called after close()`);
+    if (this.#host)
+      throw new SetupError(`${call}() cannot be used while the app runs. Use waitFor(), or stop it first`);
+  }
+
+  async #wait<K extends Resource>(
+    kind: K,
+    name: string,
+    what: string,
+    patience: Patience,
+    holds: (object: ObjectOf<K> | undefined) => unknown,
+  ): Promise<ObjectOf<K> | undefined> {
+    const timeout = millisecondsOf(patience);
+    for (let looks = 0, deadline = Date.now() + timeout; ; await breathe(looks++)) {
+      const object = await this.get(kind, name);
+      const why = await objection(() => holds(object));
+      if (why === undefined) return object;
+      if (Date.now() < deadline) continue;
+      const own = this.passes.filter((pass) => pass.kind === kind.kind && pass.name === name);
+      const headline = `${kind.kind} ${name} did not ${what} within ${formatDuration(timeout)}: ${why}`;
+      const passes = describePasses(own.length > 0 ? own : this.passes);
+      throw new Error([headline, await this.#describe(kind, name), passes].join("\n"));
+    }
+  }
+
+  async #describe(kind: Resource, name: string): Promise<string> {
+    return describeObject(`${kind.kind} ${name}`, await this.get(kind, name), await this.events(kind, name));
+  }
+}
+
+function hasCondition(object: object, wanted: Wanted): boolean {
+  const { type, status = "True", reason } = typeof wanted === "string" ? { type: wanted } : wanted;
+  const found = findCondition(object, type);
+  const current = !found?.observedGeneration || found.observedGeneration === (object as KubeObject).metadata.generation;
+  return current && found?.status === status && (reason === undefined || found.reason === reason);
+}

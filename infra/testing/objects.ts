@@ -1,0 +1,135 @@
+import type { InputOf, ObjectOf, Resource } from "../../shared/define/resource.ts";
+import type { Address, Api } from "../../shared/kube/api.ts";
+import { formatSelector, type Selector } from "../../shared/kube/selector.ts";
+import { EVENT, type Kind, type KubeObject, resourceName } from "../../shared/kube/types.ts";
+import { typed } from "../../shared/reconcile/reader.ts";
+import { applyManifests, type Manifest, readManifests } from "../local/apply.ts";
+import { checkConventions } from "./conventions.ts";
+
+/** Objects, or paths of YAML files or of folders of them. */
+export type Manifests = string | readonly (string | object)[];
+
+export interface RecordedEvent {
+  type: "Normal" | "Warning";
+  reason: string;
+  message: string;
+  /** How often it has been recorded. */
+  count: number;
+}
+
+interface StoredEvent extends Pick<RecordedEvent, "type" | "reason"> {
+  note?: string;
+  regarding?: { kind?: string; name?: string };
+  series?: { count: number };
+}
+
+const MANAGER = "kubelatch-test";
+
+export async function loadManifests(manifests: Manifests): Promise<Manifest[]> {
+  const loaded = [manifests]
+    .flat()
+    .map((each) => (typeof each === "string" ? readManifests(each) : [each as Manifest]));
+  return (await Promise.all(loaded)).flat();
+}
+
+/** Where one test's objects are. */
+export class Territory {
+  readonly api: Api;
+  readonly namespace: string;
+  /** The kinds that the test has applied. */
+  readonly kinds = new Map<string, Kind>();
+  /** The cluster-scoped objects that the test has applied, as `Kind/name`. Other tests' are left alone. */
+  readonly claimed = new Set<string>();
+
+  constructor(api: Api, namespace: string) {
+    this.api = api;
+    this.namespace = namespace;
+    this.claimed.add(`Namespace/${namespace}`);
+  }
+
+  holds(kind: Kind, name: string): boolean {
+    return kind.scope === "Namespaced" || this.claimed.has(`${kind.kind}/${name}`);
+  }
+
+  async list(kind: Kind, selector?: string): Promise<KubeObject[]> {
+    const all = await this.api.list(kind, { namespace: this.namespace, selector });
+    const held = all.filter(({ metadata }) => this.holds(kind, metadata.name));
+    if ((kind as Resource).external === false) held.forEach(checkConventions);
+    return held;
+  }
+}
+
+/** Reads and edits the objects of one namespace, as a user would. Reading one of our own checks its status. */
+export class Objects {
+  /** The namespace's name. */
+  readonly name: string;
+  readonly #territory: Territory;
+  readonly #api: Api;
+
+  constructor(territory: Territory) {
+    this.name = territory.namespace;
+    this.#territory = territory;
+    this.#api = territory.api;
+  }
+
+  /** Creates or updates an object by server-side apply. A cluster-scoped one is deleted with the namespace. */
+  async apply<K extends Resource>(kind: K, object: InputOf<K>): Promise<ObjectOf<K>> {
+    const { metadata } = object as Manifest;
+    this.#territory.kinds.set(resourceName(kind), kind);
+    if (kind.scope === "Cluster") this.#territory.claimed.add(`${kind.kind}/${metadata.name}`);
+    return typed(kind, await this.#api.apply(kind, this.#at(metadata.name), object as object, MANAGER));
+  }
+
+  /** Applies manifests in this namespace, whichever they name. Their Namespaces are left out. */
+  async applyManifests(manifests: Manifests): Promise<KubeObject[]> {
+    const objects = (await loadManifests(manifests)).filter(({ kind }) => kind !== "Namespace");
+    for (const { kind, metadata } of objects) this.#territory.claimed.add(`${kind}/${metadata.name}`);
+    const moved = objects.map((object) =>
+      object.metadata.namespace ? { ...object, metadata: { ...object.metadata, namespace: this.name } } : object,
+    );
+    return applyManifests(this.#api, moved, { namespace: this.name });
+  }
+
+  async get<K extends Resource>(kind: K, name: string): Promise<ObjectOf<K> | undefined> {
+    const object = await this.#api.get(kind, this.#at(name));
+    if (object && !kind.external) checkConventions(object);
+    return object && typed(kind, object);
+  }
+
+  /** Of a cluster-scoped kind, only the objects that were applied here. */
+  async list<K extends Resource>(kind: K, { selector }: { selector?: Selector } = {}): Promise<ObjectOf<K>[]> {
+    const objects = await this.#territory.list(kind, selector && formatSelector(selector));
+    return Promise.all(objects.map((object) => typed(kind, object)));
+  }
+
+  /** A merge patch, in which `null` removes. A list is a JSON patch. */
+  async patch<K extends Resource>(kind: K, name: string, patch: object): Promise<ObjectOf<K>> {
+    return typed(kind, await this.#api.patch(kind, this.#at(name), patch, MANAGER));
+  }
+
+  /** Merges these fields into the status, as another controller would. */
+  async patchStatus<K extends Resource>(kind: K, name: string, status: object): Promise<ObjectOf<K>> {
+    return typed(kind, await this.#api.patch(kind, { ...this.#at(name), subresource: "status" }, { status }, MANAGER));
+  }
+
+  /** Asks for deletion, in the background as kubectl does. Already gone is success. */
+  delete(
+    kind: Resource,
+    name: string,
+    { propagation = "Background" }: { propagation?: "Background" | "Foreground" | "Orphan" } = {},
+  ): Promise<void> {
+    return this.#api.delete(kind, this.#at(name), { propagationPolicy: propagation });
+  }
+
+  /** The events on an object, in no particular order. */
+  async events(kind: Resource, name: string): Promise<RecordedEvent[]> {
+    const namespace = kind.scope === "Cluster" ? "default" : this.name;
+    return (await this.#api.list<StoredEvent>(EVENT, { namespace }))
+      .filter(({ regarding }) => regarding?.kind === kind.kind && regarding.name === name)
+      .map(({ type, reason, note = "", series }) => ({ type, reason, message: note, count: series?.count ?? 1 }));
+  }
+
+  #at(name: string): Address {
+    return { namespace: this.name, name };
+  }
+}
