@@ -29,12 +29,12 @@ export function followUp(message: Message, outcome: Outcome): FollowUp {
     case "wake":
       return { wake: outcome.keys.map((key) => ({ type: "wake", ...key, cause: "reference" })) };
     case "again":
-      return { wake: [next("again", attempt)] };
+      return { wake: [{ ...next("again", attempt), build: message.build }] };
     case "elsewhere": {
       const after = Math.min(Math.max((Date.now() - since) / 4, 1000), 60_000);
       return {
         wake: [],
-        timer: { message: { ...next("upgrade", attempt), build: message.build, since }, when: { after } },
+        timer: { message: { ...next("resent", attempt), build: message.build, since }, when: { after } },
       };
     }
     case "stalled":

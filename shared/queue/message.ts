@@ -5,7 +5,7 @@ export interface Message extends Key {
   /** `changed` names an object of a watched `resource` instead, which a worker maps to the keys that it concerns. */
   type: "wake" | "changed";
   resource?: string | undefined;
-  /** What woke it, for logs: `start`, `change`, `child`, `reference`, `resync`, `timer`, `retry` or `again`. */
+  /** What woke it, for logs: `start`, `change`, `child`, `reference`, `resync`, `timer`, `retry`, `again` or `resent`. */
   cause: string;
   /** How many passes have failed in a row. */
   attempt?: number | undefined;
