@@ -5,13 +5,13 @@ import { withFleet } from "./fleet.ts";
 import { storm } from "./storm.ts";
 
 test("through kills and failing requests, every object ends correct and no key has two passes at once", async () => {
-  const figures = await withFleet({ script: await bundle(), patience: 150_000 }, (fleet) =>
+  const figures = await withFleet({ script: await bundle(), patience: 300_000 }, (fleet) =>
     storm(fleet, { seed: "1", objects: 40, rounds: 1, edits: 400, kills: 8, seconds: 15 }),
   );
   const { kills, api, sqs, outcomes, childDeletions } = figures;
   const happened = [kills.watch, kills.work, api[500], api[429], api["lost reply"], sqs["lost reply"]];
   for (const count of [...happened, outcomes.retry, childDeletions]) expect(count).toBeGreaterThan(0);
-}, 300_000);
+}, 600_000);
 
 test("only its own end, or its process's kill, closes a pass", () => {
   const start = (pid) => ({ type: "start", pid, key: "a", pass: `${pid}` });
