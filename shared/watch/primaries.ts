@@ -32,7 +32,7 @@ export class Primaries implements Listener {
     this.#finalizer = finalizer;
     this.controller = controller;
     this.#wiring = wiring;
-    this.#rules = { manager, wakeOn: controller.wakeOn };
+    this.#rules = { manager, finalizer, wakeOn: controller.wakeOn };
     this.stream = new Stream({ role: `for ${controller.name}`, kind: controller.for, namespace }, this, wiring);
   }
 

@@ -7,6 +7,8 @@ import { isObject } from "../util/json.ts";
 export interface Seen {
   /** The metadata whose every change wakes the object. */
   meta: string;
+  /** Whether it has our finalizer. Losing it wakes the object. Gaining it is the work of a pass under way. */
+  held: boolean;
   /** The status fields that we own, as JSON, and when we last wrote them. */
   fields: string;
   time: string;
@@ -16,15 +18,18 @@ export interface Seen {
 
 export interface WakeRules {
   manager: string;
+  finalizer: string;
   wakeOn: "spec" | "any";
 }
 
-export function observe(meta: ObjectMeta, { manager, wakeOn }: WakeRules): Seen {
-  const { uid, generation, labels, annotations, finalizers, ownerReferences, deletionTimestamp } = meta;
+export function observe(meta: ObjectMeta, { manager, finalizer, wakeOn }: WakeRules): Seen {
+  const { uid, generation, labels, annotations, finalizers = [], ownerReferences, deletionTimestamp } = meta;
+  const foreign = finalizers.filter((each) => each !== finalizer);
   const ours = appliedBy(meta, manager, "status");
   const anyChange = wakeOn === "any" || generation === undefined;
   return {
-    meta: hash(uid, generation, labels, annotations, finalizers, ownerReferences, deletionTimestamp),
+    meta: hash(uid, generation, labels, annotations, foreign, ownerReferences, deletionTimestamp),
+    held: foreign.length < finalizers.length,
     fields: JSON.stringify(ours?.fieldsV1 ?? {}),
     time: ours?.time ?? "",
     others: anyChange ? hash(meta.managedFields?.filter((entry) => entry !== ours)) : undefined,
@@ -38,7 +43,7 @@ export function observe(meta: ObjectMeta, { manager, wakeOn }: WakeRules): Seen 
  * manager could be us, the answer is "later": by then a write of ours has a new time, so no loop can form.
  */
 export function wakes(before: Seen | undefined, now: Seen, meta: ObjectMeta, rules: WakeRules): "now" | "later" | "no" {
-  if (!before || before.meta !== now.meta) return "now";
+  if (!before || before.meta !== now.meta || (before.held && !now.held)) return "now";
   // Only our own write moves our time or adds to our fields.
   if (now.time !== "" && now.time !== before.time) return "no";
   if (before.fields !== now.fields) {
