@@ -36,7 +36,7 @@ test("every TypeScript block is part of a file that tsc checks", () => {
     encoding: "utf8",
   })
     .split("\n")
-    .filter((file) => /^(docs\/snippets|functions)\//.test(relative(ROOT, file)))
+    .filter((file) => /^(docs\/snippets|examples|functions)\//.test(relative(ROOT, file)))
     .map((file) => lines(read(file)));
   const blocks = PAGES.flatMap((page) =>
     [...read(page).matchAll(BLOCK)]
