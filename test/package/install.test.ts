@@ -5,6 +5,7 @@ import { expect, test } from "vitest";
 import manifest from "../../package.json" with { type: "json" };
 import { widgetApp } from "../cli/support.ts";
 import { env, installWidget, READY, uniqueGroup } from "../cli/widgets.ts";
+import { cluster } from "../support/cluster.ts";
 import { ROOT, startProcess, tempFolder } from "../support/process.ts";
 
 async function succeed(cwd: string, command: string, ...args: string[]) {
@@ -42,6 +43,15 @@ const SOURCES = {
 const WRONG = `import { type InputOf, kinds } from "kubelatch";
 export const map: InputOf<typeof kinds.ConfigMap> = { metadata: { name: "a" }, data: { n: 1 } };`;
 
+const USES_KIT = `import { kinds } from "kubelatch";
+import { attachCluster } from "kubelatch/testing";
+const cluster = await attachCluster(${JSON.stringify(cluster)});
+const ns = await cluster.namespace();
+await ns.simulatePods();
+await ns.apply(kinds.Pod, { metadata: { name: "a" }, spec: { containers: [{ name: "a", image: "a" }] } });
+console.log((await ns.waitFor(kinds.Pod, "a", "Ready")).status?.phase);
+await cluster.stop();`;
+
 test.for(Object.keys(SOURCES))(
   "installed from %s, it runs a user's app and checks its types",
   { timeout: 600_000 },
@@ -52,6 +62,8 @@ test.for(Object.keys(SOURCES))(
       "package.json": JSON.stringify({ private: true, type: "module" }),
       "tsconfig.json": JSON.stringify({ compilerOptions }),
       "app.ts": widgetApp(group),
+      "kit.ts": USES_KIT,
+      "kit.mjs": USES_KIT,
     });
     await succeed(cwd, "npm", "install", await SOURCES[source](await copyWorkTree()));
     expect(readdirSync(join(cwd, "node_modules/kubelatch"))).not.toContain("test");
@@ -65,6 +77,8 @@ test.for(Object.keys(SOURCES))(
     await expect.poll(widget.status).toMatchObject(READY);
     run.kill();
     expect(await run.exited).toBe(0);
+
+    expect(await succeed(cwd, process.execPath, "kit.mjs")).toBe("Running\n");
 
     const tsc = join(ROOT, "node_modules/.bin/tsc");
     await succeed(cwd, tsc);
