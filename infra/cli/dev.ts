@@ -21,6 +21,8 @@ export interface DevOptions {
   app: string;
   /** Files or folders of manifests. */
   apply: string[];
+  /** Files or folders of CRDs, each installed only if neither the app nor `apply` has one of its name. */
+  crds: string[];
   /** Whether to run a watcher and a worker on emulated SQS, instead of one host on the in-memory queue. */
   sqs: boolean;
 }
@@ -70,8 +72,12 @@ async function run(options: DevOptions, output: DevOutput, started: Started, sig
   output.progress(`Loading ${options.app}`);
   const { app, build } = await loadApp(options.app);
   pickControllers(app.controllers, settings);
-  const crds = crdsOf(app);
   const manifests = (await Promise.all(options.apply.map(readManifests))).flat();
+  const fallbacks = (await Promise.all(options.crds.map(readManifests))).flat();
+  const stray = fallbacks.find((manifest) => !isCrd(manifest));
+  if (stray) throw new SetupError(`--crds takes only CRDs, but holds a ${stray.kind}: pass that with --apply`);
+  const ranked = [...fallbacks, ...crdsOf(app), ...manifests.filter(isCrd)] as { metadata: { name: string } }[];
+  const allCrds = [...new Map(ranked.map((crd) => [crd.metadata.name, crd])).values()];
 
   const onProgress = (line: string): void => output.progress(line);
   started.plane = startControlPlane({ controllerManager: false, onProgress, signal });
@@ -83,7 +89,6 @@ async function run(options: DevOptions, output: DevOutput, started: Started, sig
     const log = output.logger(settings.LATCH_LOG_LEVEL);
     surviveRejections(log);
     // The garbage collector is slow to notice later CRDs, and the app may watch one that it does not define.
-    const allCrds = [...crds, ...manifests.filter(isCrd)];
     if (allCrds.length > 0) output.progress(`Installing ${allCrds.length} CRD${allCrds.length === 1 ? "" : "s"}`);
     await installCrds(api, allCrds);
     await plane.startControllerManager();

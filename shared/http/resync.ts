@@ -72,6 +72,8 @@ async function findKeys(request: ResyncRequest, options: ResyncOptions): Promise
         }
       }
     } catch (error) {
+      // A kind that is not installed has no objects, and must not keep the others from being woken.
+      if (isApiError(error, 404) && request.controller === undefined) continue;
       if (isApiError(error, 400) && request.selector) throw refusal(400, `bad selector: ${error.message}`);
       throw outage(`cannot list ${resourceName(kind)}`, error, options.log);
     }
