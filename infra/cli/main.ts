@@ -3,6 +3,7 @@ import { Argument, Command, Option } from "commander";
 import { printableLines, runCommand } from "../../shared/util/command.ts";
 import { VERSION } from "../build/version.ts";
 import type { ManifestFlags } from "../manifests/target.ts";
+import type { DevOptions } from "./dev.ts";
 import { HOSTS } from "./hosts.ts";
 import { MANIFESTS } from "./manifests.ts";
 
@@ -10,6 +11,7 @@ interface AppOptions {
   app: string;
 }
 
+const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 const examples = (...lines: string[]): string => `\nExamples:\n${lines.map((line) => `  ${line}`).join("\n")}`;
 
 const program = new Command("kubelatch")
@@ -31,15 +33,12 @@ function command(name: string, description: string, ...usage: string[]): Command
 }
 
 command("dev", "run the app on a local control plane", "kubelatch dev --app app.ts --apply samples")
-  .option(
-    "--apply <path>",
-    "a YAML file, or a folder of them, to apply at start (repeatable)",
-    (path, earlier: string[] = []) => [...earlier, path],
-  )
+  .option("--apply <path>", "a YAML file, or a folder of them, to apply at start (repeatable)", collect)
+  .option("--crds <path>", "CRDs to install unless the app or --apply has their namesakes (repeatable)", collect)
   .option("--sqs", "run a watcher and a worker, joined by emulated SQS queues")
-  .action(async ({ app, apply = [], sqs = false }: AppOptions & { apply?: string[]; sqs?: boolean }) => {
+  .action(async ({ app, apply = [], crds = [], sqs = false }: AppOptions & Partial<DevOptions>) => {
     const { dev } = await import("./dev.ts");
-    await dev({ app, apply, sqs });
+    await dev({ app, apply, crds, sqs });
   });
 
 for (const [name, host] of Object.entries(HOSTS)) {

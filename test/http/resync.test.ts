@@ -190,3 +190,12 @@ test("behind IAM it needs no token, only one name jumps the queue, and it descri
   expect(schema).toMatchObject({ additionalProperties: false, properties: { controller: { enum: ["widget"] } } });
   expect(Object.keys(responses)).toEqual(["202", "400", "403", "413", "503"]);
 });
+
+test("a kind that is not installed keeps no other from being woken", async ({ rig }) => {
+  const Widget = await rig.widget();
+  const absent = { ...controller(rig.define(), () => {}), name: "absent" };
+  const host = await rig.start([absent, controller(Widget, () => {})], { ...withToken, ready: false });
+  await rig.put(Widget, "w");
+  expect(await post(resyncUrl(host), {})).toEqual({ status: 202, queued: 1 });
+  expect(await post(resyncUrl(host), { controller: "absent" })).toEqual(refused(503, "cannot list widgets"));
+});
