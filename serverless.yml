@@ -15,6 +15,7 @@ provider:
       Ref: WakeupQueue
     LATCH_TIMER_QUEUE_URL:
       Ref: TimerQueue
+    NODE_OPTIONS: "--enable-source-maps"
     LATCH_TIMEOUT: "2m"
 package:
   excludeDevDependencies: false

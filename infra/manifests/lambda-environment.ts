@@ -15,7 +15,7 @@ export function environmentOf({ app, env }: Target, timeout: string): Record<str
     LATCH_QUEUE_URL: ref("WakeupQueue"),
     LATCH_TIMER_QUEUE_URL: ref("TimerQueue"),
   };
-  const environment: Record<string, unknown> = { ...stack };
+  const environment: Record<string, unknown> = { ...stack, NODE_OPTIONS: "--enable-source-maps" };
   const declared = new Map(variablesOf(app).map((each) => [each.name, each]));
   const given: Record<string, string> = { ...env, LATCH_TIMEOUT: timeout };
   for (const name of new Set([...declared.keys(), ...Object.keys(given)])) {
@@ -24,6 +24,9 @@ export function environmentOf({ app, env }: Target, timeout: string): Record<str
     if (RESERVED.test(name) || Object.hasOwn(stack, name)) {
       if (!secret && value === undefined) continue;
       throw new SetupError(`on Lambda ${name} is set for you. Take it out of the flags and of the app's deploy`);
+    }
+    if (name === "LATCH_TOKEN" && value !== undefined) {
+      throw new SetupError("the file cannot hold LATCH_TOKEN, and the function URL uses IAM instead. Leave it out");
     }
     if (secret && value !== undefined) {
       throw new SetupError(`${name} is one of deploy.secrets, so the file cannot hold it. Put it in Secrets Manager`);

@@ -39,7 +39,8 @@ test("each bundle stands alone, carries the one build id, and only the watcher l
     expect(code.includes(ROOT), name).toBe(false);
     // One careless import brings in either, and each is larger than kubelatch itself.
     const { sources } = JSON.parse(read(`${name}.mjs.map`));
-    expect(sources.filter((path) => /zod.*locales\/fr\.js|client-node.*gen\/apis\/CoreV1Api/.test(path))).toEqual([]);
+    expect(sources.filter((path) => /zod.*locales\/fr\.js/.test(path))).toEqual([]);
+    expect(code.includes("/api/v1/namespaces/{namespace}/pods"), name).toBe(false);
   }
 
   const widget = await installWidget(startCli(["manifests", "crds", "--app", app]), group);
@@ -79,7 +80,7 @@ test("the build id follows the packages, and not where the app or kubelatch is",
 
 test("a bundle keeps errors' names, their places in the source, and lazy imports lazy", async () => {
   const top = `import { TerminalError } from "kubelatch";
-class QuotaError extends Error { name = new.target.name; }
+class QuotaError extends Error { name = this.constructor.name; }
 if (process.env.SHOW) console.log(JSON.stringify({ names: [new QuotaError().name, new TerminalError("A", "b").name],
   stack: new Error().stack, early: globalThis.loaded, late: (await import("./lazy.ts")).default }));
 if (process.env.SHOW) defineApp({ name: "no_good", controllers: [] });`;
@@ -88,7 +89,7 @@ if (process.env.SHOW) defineApp({ name: "no_good", controllers: [] });`;
   });
   const run = (await build(app)).node(["--enable-source-maps", "run.mjs"], { SHOW: "1" });
   expect(await run.exited).toBe(1);
-  expect(run.logs()).toEqual([
+  expect(run.logs(), run.stderr()).toEqual([
     { names: ["QuotaError", "TerminalError"], stack: expect.stringContaining(`${app}:6:10`), late: true },
   ]);
   expect(run.stderr()).toMatch(/^kubelatch: defineApp\("no_good"\): name must be .*\n$/);

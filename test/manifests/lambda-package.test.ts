@@ -140,9 +140,9 @@ test("the committed serverless.yml packages offline into a valid stack, given on
   expect(Object.keys(zip)).toEqual(["build/lambda.mjs", "build/lambda.mjs.map"]);
 
   of("TimerQueue").VisibilityTimeout = 50_000;
-  of("ReconcileLambdaFunction").RecursiveLoop = "allow";
+  of("ReconcileLambdaFunction").Role = arn("NoSuchRole");
   expect(faultsIn(template)).toEqual(
-    expect.arrayContaining([expect.stringContaining("50000"), expect.stringContaining("allow")]),
+    expect.arrayContaining([expect.stringContaining("50000"), expect.stringContaining("NoSuchRole")]),
   );
 });
 

@@ -35,6 +35,7 @@ test.for([
   [{ secrets: ["AWS_SECRET_ACCESS_KEY"] }, {}, /AWS_SECRET_ACCESS_KEY is set for you/],
   [{}, { queueUrl: "http://127.0.0.1/a.fifo" }, /LATCH_QUEUE_URL is set for you/],
   [{ env: { NOTE: "{{resolve:ssm:a}}" } }, {}, /NOTE holds "\{\{resolve:"/],
+  [{}, { env: ["LATCH_TOKEN=0123456789abcdef0123456789abcdef"] }, /cannot hold LATCH_TOKEN/],
   [{ secrets: ["KEY"] }, { env: ["KEY=1"] }, /KEY is one of deploy.secrets/],
 ])("what Lambda cannot honour is refused: %j %j", ([deploy, flags, message]) => {
   expect(() => generate({ deploy }, flags)).toThrow(
