@@ -1,0 +1,94 @@
+import {
+  type ConditionInput,
+  type Context,
+  type Failure,
+  type KubeObject,
+  kinds,
+  type ObjectMeta,
+  type Resource,
+  type Result,
+} from "kubelatch";
+import { reportIgnored } from "../common/unsupported.ts";
+import { podFor, serviceFor } from "./children.ts";
+import { CONDITION_TYPES, findTrue, TROUBLE, withCondition, without } from "./conditions.ts";
+import { decide, type Plan } from "./decide.ts";
+import { announce } from "./events.ts";
+import { annotationsFor, readHistory } from "./history.ts";
+import { type Job, requireLegalNames } from "./job.ts";
+import { type JobCondition, type JobStatus, MULTIKUEUE } from "./spec.ts";
+
+type JobContext = Context<Resource<{ metadata: ObjectMeta }, unknown, JobStatus>, unknown>;
+
+/** How many children are written at once. */
+const BATCH = 8;
+
+/** The options that both controllers have. */
+export const common = {
+  conditionTypes: CONDITION_TYPES,
+  // The training operator's binary is /manager, and the API server names a field manager after its client.
+  takeOver: ["manager"],
+  ignore: ({ spec }: KubeObject): boolean =>
+    (spec as { runPolicy?: { managedBy?: unknown } } | undefined)?.runPolicy?.managedBy === MULTIKUEUE,
+  onFailure,
+};
+
+/** One pass on a job of either kind: observe, decide, act. */
+export async function reconcileJob(
+  resource: Resource,
+  object: { metadata: ObjectMeta; status?: JobStatus },
+  job: Job,
+  ctx: JobContext,
+): Promise<Result<JobStatus>> {
+  if (!findTrue(object.status?.conditions, "Succeeded", "Failed")) requireLegalNames(job);
+  await reportIgnored(ctx);
+  const [pods, services] = await Promise.all([ctx.owned(kinds.Pod), ctx.owned(kinds.Service)]);
+  const status = { ...object.status, conditions: ctx.conditions as JobCondition[] };
+  const history = readHistory(object.metadata);
+  const plan = decide({ job, status, history, pods, services, now: ctx.now() });
+
+  if (plan.deleteJob) {
+    // The TTL may just have been raised.
+    await ctx.delete(resource, object, { ifUnchanged: object });
+    return {};
+  }
+  // The deadline must run even if no pod can be created, and a failed pod must be counted before it is deleted.
+  const { startTime } = plan.status;
+  if (plan.create.pods.length > 0 && startTime !== status.startTime) await ctx.saveStatus({ startTime });
+  const annotations = annotationsFor(plan.history);
+  if (JSON.stringify(annotations) !== JSON.stringify(annotationsFor(history))) await ctx.applyMetadata({ annotations });
+  await act(job, plan, ctx);
+  announce(job, plan, ctx);
+  return { status: plan.status, requeueAt: plan.requeueAt };
+}
+
+async function act(job: Job, { create, remove, autoscale }: Plan, ctx: JobContext): Promise<void> {
+  // Cleanup finds a Service by its pod, so the pod goes last.
+  await inBatches(remove.services, (service) => ctx.delete(kinds.Service, service));
+  // A pod that has just succeeded may have finished the job.
+  await inBatches(remove.pods, (pod) => ctx.delete(kinds.Pod, pod, { ifUnchanged: pod }));
+  await inBatches(create.services, (replica) => ctx.ensure(kinds.Service, serviceFor(job, replica)));
+  await inBatches(create.pods, (replica) => ctx.ensure(kinds.Pod, podFor(job, replica)));
+
+  if (!job.scalable || autoscale === undefined) return;
+  const autoscaler = { metadata: { name: job.name }, spec: job.autoscaler };
+  if (autoscale && job.autoscaler) await ctx.apply(kinds.HorizontalPodAutoscaler, autoscaler);
+  else await ctx.delete(kinds.HorizontalPodAutoscaler, autoscaler);
+}
+
+async function inBatches<T>(items: readonly T[], write: (item: T) => Promise<unknown>): Promise<void> {
+  for (let from = 0; from < items.length; from += BATCH) await Promise.all(items.slice(from, from + BATCH).map(write));
+}
+
+/** Shows a failing pass in a condition of its own, since `Failed` is for ever. A finished job keeps its status. */
+function onFailure(
+  failure: Failure,
+  { object, conditions, now }: { object: KubeObject; conditions: readonly object[]; now: Date },
+): { reason: string; conditions?: ConditionInput[] } {
+  const { message, terminal } = failure;
+  const reason = failure.reason === "InvalidSpec" ? `${object.kind}FailedValidation` : failure.reason;
+  const earlier = conditions as JobCondition[];
+  const type = terminal ? "Stalled" : "Reconciling";
+  if (findTrue(earlier, "Succeeded", "Failed") || findTrue(earlier, type)?.message === message) return { reason };
+  const shown = withCondition(without(earlier, TROUBLE), { type, status: "True", reason, message }, now);
+  return { reason, conditions: shown as ConditionInput[] };
+}

@@ -1,0 +1,8 @@
+import { pytorchJob } from "./pytorch.ts";
+import { tfJob } from "./tensorflow.ts";
+
+export { PyTorchJob } from "./pytorch-spec.ts";
+export { TFJob } from "./tensorflow.ts";
+
+/** The controllers of Kubeflow's PyTorchJob and TFJob. */
+export const trainingControllers = [pytorchJob, tfJob];
