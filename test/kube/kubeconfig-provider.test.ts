@@ -5,7 +5,7 @@ import { cluster, createNamespace } from "../support/cluster.ts";
 import { account, config, failure, folder, openWith, whoAmI } from "./fixtures.ts";
 
 const library = vi.hoisted(() => ({ loaded: false }));
-vi.mock("@kubernetes/client-node/dist/config.js", (original) => {
+vi.mock("@kubernetes/client-node/dist/oidc_auth.js", (original) => {
   library.loaded = true;
   return original();
 });
