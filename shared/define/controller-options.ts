@@ -5,7 +5,7 @@ import type { Context, Reader, Settings } from "./context.ts";
 import type { ObjectOf, Resource, StatusOf } from "./resource.ts";
 import type { Result } from "./result.ts";
 
-export const VERBS = ["get", "list", "watch", "create", "update", "patch", "delete"] as const;
+export const VERBS = ["get", "list", "watch", "create", "update", "patch", "delete", "bind", "escalate"] as const;
 export type Verb = (typeof VERBS)[number];
 
 /** Access to a kind that is neither the primary nor a child. */

@@ -19,7 +19,7 @@ export function variablesOf(app: App): Variable[] {
   const names = new Set([...declared.map(([name]) => name), ...Object.keys(env), ...secrets]);
   return [...names].map((name) => {
     const schemas = declared.filter(([each]) => each === name).map(([, schema]) => schema as z.ZodType);
-    const required = schemas.length === 0 || schemas.some((schema) => !schema.safeParse(undefined).success);
+    const required = schemas.length === 0 || schemas.some((schema) => !tryParse(schema, undefined)?.success);
     return { name, required, secret: secrets.includes(name), value: env[name] };
   });
 }
@@ -32,9 +32,11 @@ export function readAppSettings(app: App, controller: Controller, env: NodeJS.Pr
       const value = env[name] || app.deploy?.env?.[name];
       return value ? [[name, value] as const] : [];
     });
-    const { data, error } = schema.safeParse(Object.fromEntries(given));
-    if (!error) return data;
-    const faults = error.issues.map(({ path: [name], message }) => {
+    const result = tryParse(schema, Object.fromEntries(given));
+    if (result?.success) return result.data;
+    const thrower = given.find(([name, value]) => !tryParse(Reflect.get(schema.shape, name), value))?.[0];
+    const issues = result?.error.issues ?? [{ path: [thrower], message: "its schema threw on the value" }];
+    const faults = issues.map(({ path: [name], message }) => {
       if (name === undefined) return message;
       return given.some(([each]) => each === name) ? `${String(name)}: ${message}` : `${String(name)} is not set`;
     });
@@ -43,6 +45,15 @@ export function readAppSettings(app: App, controller: Controller, env: NodeJS.Pr
     );
   });
   return Object.freeze(Object.assign({}, ...values));
+}
+
+/** `undefined` if the schema throws. What it throws, as `JSON.parse` does, may quote the value. */
+function tryParse(schema: z.ZodType, value: unknown): z.ZodSafeParseResult<unknown> | undefined {
+  try {
+    return schema.safeParse(value);
+  } catch {
+    return undefined;
+  }
 }
 
 export function isSettingsSchema(schema: unknown): boolean {

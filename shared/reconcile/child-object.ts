@@ -40,21 +40,35 @@ export function prepareChild(
   if (ownerReference) references.push({ ...ours, controller: true, blockOwnerDeletion: true });
 
   const secret = kind.kind === "Secret" && !kind.group;
-  const notes = {
-    ...annotations,
-    [OWNER_ANNOTATION]: ownerReference ? undefined : formatKey(owner.metadata),
-    // The server normalises nothing in a Secret, and a hash of one would let its values be guessed.
-    [APPLIED_ANNOTATION]: secret ? undefined : hash(given, ownerReference),
-  };
+  const content = secret ? withoutStringData(given) : given;
   const metadata = {
     name,
     namespace,
     labels: { ...labels, ...ownerLabels(identity, owner) },
-    annotations: Object.values(notes).some((note) => note !== undefined) ? notes : undefined,
     finalizers: finalizers?.length ? finalizers : undefined,
     ownerReferences: references.length > 0 ? references : undefined,
   };
-  return toJson({ ...(secret ? withoutStringData(given) : given), metadata }) as Child;
+  // The input may be a reading of the child, so the hash covers only what is sent, and never the last hash.
+  const { [APPLIED_ANNOTATION]: _applied, [OWNER_ANNOTATION]: _owner, ...theirs } = annotations ?? {};
+  const notes = {
+    ...theirs,
+    [OWNER_ANNOTATION]: ownerReference ? undefined : formatKey(owner.metadata),
+    // The server normalises nothing in a Secret, and a hash of one would let its values be guessed.
+    [APPLIED_ANNOTATION]: secret ? undefined : hash(sorted(toJson({ ...content, metadata, theirs }))),
+  };
+  const noted = Object.values(notes).some((note) => note !== undefined);
+  return toJson({ ...content, metadata: { ...metadata, annotations: noted ? notes : undefined } }) as Child;
+}
+
+/** The same value, with its fields in one order. */
+function sorted(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(sorted);
+  if (!isObject(value)) return value;
+  return Object.fromEntries(
+    Object.keys(value)
+      .sort()
+      .map((field) => [field, sorted(value[field])]),
+  );
 }
 
 function namespaceOf(

@@ -68,7 +68,10 @@ export class Children {
     return settleAll(ours, (object) => this.#adopt(kind, object, false));
   }
 
-  /** A name that is taken holds up neither the other children nor the pruning. A dying namespace is passed over. */
+  /**
+   * A child that fails holds up no other. It holds up pruning only in its own namespace, where what is to go may be
+   * what it replaces, and a taken name does not even that. A dying namespace is passed over.
+   */
   async sync(kind: Kind, inputs: readonly unknown[], options: Ownership): Promise<KubeObject[]> {
     const wanted = new Map<string, Child>();
     for (const child of inputs.map((input) => this.prepare(kind, input, options))) {
@@ -79,31 +82,46 @@ export class Children {
     const owned = await this.owned(kind, { allNamespaces: options.ownerReference === false });
     const existing = new Map(owned.map((object) => [formatKey(object.metadata), object]));
 
-    let taken: NameTaken | undefined;
+    const failures: { error: unknown; namespace: string | undefined }[] = [];
     const applied = await settleAll([...wanted], ([name, child]) =>
       this.apply(kind, child, {}, existing.get(name)).catch((error: unknown) => {
-        const elsewhere = child.metadata.namespace !== this.#owner.metadata.namespace;
-        if (error instanceof NameTaken) taken ??= error;
-        else if (!(elsewhere && isTerminatingNamespace(error))) throw error;
+        const { namespace } = child.metadata;
+        const passedOver = namespace !== this.#owner.metadata.namespace && isTerminatingNamespace(error);
+        if (!passedOver) failures.push({ error, namespace });
       }),
     );
-    const unwanted = owned.filter(({ metadata }) => !wanted.has(formatKey(metadata)));
+    const held = failures.filter(({ error }) => !(error instanceof NameTaken)).map(({ namespace }) => namespace);
+    const unwanted = owned.filter(
+      ({ metadata }) => !wanted.has(formatKey(metadata)) && !held.includes(metadata.namespace),
+    );
     await settleAll(unwanted, (object) => deleteObject(this.#scope, kind, object));
-    if (taken) throw taken;
+    if (failures[0]) throw failures[0].error;
     return applied.filter((object) => object !== undefined);
   }
 
+  /**
+   * Our label and an owner reference together make a child. One alone may be a user's copy or another operator's
+   * child, so it counts only if we, or a controller that we take over from, wrote the object.
+   */
   isOurs({ metadata }: KubeObject): boolean {
-    const ours = this.#pass.identity.label;
-    const { [CONTROLLER_LABEL]: label = ours, [OWNER_LABEL]: labelled } = metadata.labels ?? {};
-    return label === ours && (controllerOf(metadata)?.uid ?? labelled) === this.#owner.metadata.uid;
+    const { identity, controller } = this.#pass;
+    const { [CONTROLLER_LABEL]: label, [OWNER_LABEL]: labelled } = metadata.labels ?? {};
+    const referenced = controllerOf(metadata)?.uid;
+    if ((label ?? identity.label) !== identity.label || (referenced ?? labelled) !== this.#owner.metadata.uid)
+      return false;
+    if (label && referenced) return true;
+    const writers = [identity.manager, ...(controller.takeOver ?? [])];
+    return (
+      metadata.managedFields?.some(({ manager = "", subresource }) => !subresource && writers.includes(manager)) ??
+      false
+    );
   }
 
   requireOurs(kind: Kind, live: KubeObject): void {
     if (this.isOurs(live)) return;
     const owner = controllerOf(live.metadata);
     const label = live.metadata.labels?.[CONTROLLER_LABEL];
-    let whose = label ? `belongs to controller ${label}` : "has no owner";
+    let whose = owner ? `belongs to ${label ?? "another controller"}` : "has no owner";
     if (owner && owner.uid !== this.#owner.metadata.uid)
       whose = `belongs to ${owner.kind} ${owner.name} (uid ${owner.uid})`;
     throw new NameTaken(
@@ -118,6 +136,12 @@ export class Children {
     known: KubeObject | undefined,
     act: (live: KubeObject | undefined) => Promise<T>,
   ): Promise<T> {
+    const { namespace } = child.metadata;
+    if (namespace && this.#pass.namespaces?.includes(namespace) === false) {
+      throw new Error(
+        `${kind.kind} ${formatKey(child.metadata)} would be neither watched nor pruned: add its namespace to LATCH_NAMESPACES`,
+      );
+    }
     for (let races = 0; ; races++) {
       const live = races === 0 && known ? known : await this.#scope.api.get(kind, child.metadata);
       if (live) this.requireOurs(kind, live);

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import type { Resource } from "../define/resource.ts";
 import type { KubeObject } from "../kube/types.ts";
+import { messageOf } from "../util/text.ts";
 
 export type Parsed = { object: KubeObject; fault?: undefined } | { object?: undefined; fault: string };
 
@@ -9,8 +10,13 @@ export async function parseObject(resource: Resource, raw: KubeObject): Promise<
   const object = structuredClone(raw);
   if (!resource.spec) return { object: resource.external ? object : { ...object, spec: object.spec ?? {} } };
   const schema = resource.external ? keepingUnknown(resource.spec) : resource.spec;
-  const result = await z.safeParseAsync(schema, object.spec ?? {});
-  return result.success ? { object: { ...object, spec: result.data } } : { fault: describe(result.error.issues) };
+  try {
+    const result = await z.safeParseAsync(schema, object.spec ?? {});
+    return result.success ? { object: { ...object, spec: result.data } } : { fault: describe(result.error.issues) };
+  } catch (error) {
+    // A refinement or transform, such as new URL(text), threw on this value.
+    return { fault: `spec: ${messageOf(error)}` };
+  }
 }
 
 /** The paths in a valid spec that its schema does not name. A null or empty value there says nothing. */

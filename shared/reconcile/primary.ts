@@ -63,7 +63,8 @@ export function takeOverStatus(pass: Pass, api: Api, object: KubeObject): Promis
 /** Makes `metadata` all of our labels and annotations on the object, and gives the object as it then is. */
 export async function applyMetadata(pass: Pass, api: Api, object: KubeObject, metadata: object): Promise<KubeObject> {
   const { name, namespace, uid } = object.metadata;
-  const { manager } = pass.identity;
+  // The primary may also be our own child, and an apply under the same name would drop all that its parent set.
+  const manager = `${pass.identity.manager}/metadata`;
   const wanted = Object.fromEntries(Object.entries(metadata).filter(([, map]) => Object.keys(map ?? {}).length > 0));
   const set = below(appliedBy(object.metadata, manager)?.fieldsV1, "f:metadata");
   if (set ? alreadyApplied(wanted, object.metadata, set) : Object.keys(wanted).length === 0) return object;

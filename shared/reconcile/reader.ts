@@ -9,8 +9,7 @@ import type { Pass } from "./pass.ts";
 
 /** One invalid object must not stop the passes of others that read it, so it is given as it is stored. */
 export async function typed<K extends Resource>(kind: K, raw: KubeObject): Promise<ObjectOf<K>> {
-  const parsed = kind.spec ? await parseObject(kind, raw).catch(() => undefined) : undefined;
-  return parsed?.object ?? raw;
+  return kind.spec ? ((await parseObject(kind, raw)).object ?? raw) : raw;
 }
 
 export function allTyped<K extends Resource>(kind: K, raws: KubeObject[]): Promise<ObjectOf<K>[]> {

@@ -285,6 +285,10 @@ test("settings reach the pass parsed, and a missing one stops the start without 
   const widget = controller(Widget, (_widget, ctx) => ({ status: { size: ctx.settings.LIMIT } }), { settings });
   await expect(rig.start([widget])).rejects.toThrow("API_KEY is not set");
   await expect(rig.start([widget], { API_KEY: "hunter2" })).rejects.toThrow(/^(?!.*hunter2).*API_KEY/);
+  const json = z.object({ API_KEY: z.string().transform((text) => JSON.parse(text)) });
+  await expect(rig.start([{ ...widget, settings: json }], { API_KEY: "hunter2" })).rejects.toThrow(
+    /^(?!.*hunter2).*API_KEY/,
+  );
   await rig.start([widget], { API_KEY: "long enough", LIMIT: "7" });
   await rig.put(Widget, "w");
   await rig.status(Widget, "w", { size: 7 });

@@ -1,5 +1,6 @@
 import { defineController, kinds } from "kubelatch";
 import { expect } from "vitest";
+import * as z from "zod";
 import { api } from "../support/cluster.ts";
 import { holdFirst, test, until } from "../support/rig.ts";
 
@@ -167,4 +168,15 @@ test("a namespace goes away though cleanup tries to create in it", async ({ rig 
   await until(async () => expect(await api.get(kinds.Namespace, { name: rig.namespace })).toBeUndefined(), 100_000);
   expect(cleaned).toEqual(new Set(["records", "waits"]));
   expect(rig.errors()).toEqual([]);
+});
+
+test("a spec on which the schema throws is invalid, and can still be deleted", async ({ rig }) => {
+  const Widget = await rig.widget({ spec: z.object({ url: z.string().refine((text) => new URL(text).host !== "") }) });
+  await rig.start([cleaning(Widget, () => {})]);
+  await rig.put(Widget, "w", { url: "https://example.com" });
+  await rig.condition(Widget, "w");
+  await rig.put(Widget, "w", { url: "nope" });
+  await rig.condition(Widget, "w", { reason: "InvalidSpec", message: "spec: Invalid URL" });
+  await rig.delete(Widget, "w");
+  await gone(rig, Widget, "w");
 });
