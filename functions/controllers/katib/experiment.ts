@@ -1,0 +1,114 @@
+import { type Context, defineController, type InputOf, kinds, type ObjectOf, TerminalError } from "kubelatch";
+import type * as z from "zod";
+import { reportIgnored, unsupported } from "../common/unsupported.ts";
+import { checkBuiltIn } from "./algorithms.ts";
+import { requireStdOut } from "./jobs.ts";
+import { EXPERIMENT_LABEL, Experiment, isChildOf, Suggestion, Trial, UPSTREAM_MANAGERS } from "./resources.ts";
+import { serviceFor, settings } from "./service.ts";
+import { type Assignment, isEmpty, type Manifest } from "./spec.ts";
+import { conditionsFor, eventReason, stateOf, stateOfObject, timestamp } from "./state.ts";
+import { statusOf, tallyOf } from "./tally.ts";
+import { checkTemplate, loadTemplate, render } from "./template.ts";
+import { experimentFailure, experimentState, isExperimentEnd, trialsWanted } from "./transitions.ts";
+
+type ExperimentObject = ObjectOf<typeof Experiment>;
+
+const AT_ONCE = 5;
+
+/** Asks its Suggestion for assignments, makes a Trial from each stored one, and decides when the search is over. */
+export const experiment = defineController({
+  name: "katib-experiment",
+  for: Experiment,
+  owns: [Suggestion, Trial],
+  watches: [
+    {
+      resource: kinds.ConfigMap,
+      names: ({ spec: { trialTemplate } }) => {
+        const { configMapName: name, configMapNamespace: namespace } = trialTemplate.configMap ?? {};
+        return name ? [{ name, namespace }] : [];
+      },
+    },
+  ],
+  conditionTypes: ["Created", "Running", "Restarting", "Succeeded", "Failed"],
+  takeOver: UPSTREAM_MANAGERS,
+  settings,
+
+  async reconcile(object, ctx) {
+    const { spec, metadata } = object;
+    const [trials, found] = await Promise.all([ctx.owned(Trial), ctx.get(Suggestion, metadata.name)]);
+    const suggestion = found && isChildOf(found, object) ? found : undefined;
+    const was = stateOf(ctx.conditions);
+    const assess = () => {
+      const tally = tallyOf(spec.objective, trials, ctx.status);
+      const waiting = (suggestion?.status?.suggestions ?? []).filter(({ name }) => !tally.phases.has(name));
+      const facts = { spec, was, tally, suggestion: stateOfObject(suggestion), waiting: waiting.length };
+      return { tally, waiting, state: experimentState(facts) };
+    };
+
+    const before = assess();
+    if (!isExperimentEnd(before.state)) {
+      const template = await admit(object, ctx);
+      const requests = trialsWanted(spec, before.tally);
+      await ctx.apply(Suggestion, {
+        metadata: { name: metadata.name, labels: labelsOf(object) },
+        spec: { algorithm: spec.algorithm, resumePolicy: spec.resumePolicy, requests },
+      });
+      const due = before.waiting.slice(0, Math.max(requests - before.tally.phases.size, 0));
+      while (due.length > 0) {
+        const some = due.splice(0, AT_ONCE).map((stored) => trialFor(object, template, stored));
+        const made = await Promise.all(some.map((trial) => ctx.ensure(Trial, trial)));
+        trials.push(...made.filter((trial) => trial !== undefined));
+      }
+    }
+
+    const { tally, state } = assess();
+    const now = timestamp(ctx.now());
+    const { startTime = now, completionTime = now } = ctx.status;
+    return {
+      status: { ...statusOf(tally), startTime, completionTime: isExperimentEnd(state) ? completionTime : undefined },
+      conditions: conditionsFor("Experiment", state, ctx.conditions, ctx.now()),
+    };
+  },
+
+  onFailure(failure, { conditions, now }) {
+    const state = isExperimentEnd(stateOf(conditions)) ? undefined : experimentFailure(failure);
+    return { reason: eventReason(failure), conditions: state && conditionsFor("Experiment", state, conditions, now) };
+  },
+});
+
+/** Makes the checks that the schema cannot, before any child exists, and gives the template. */
+async function admit(
+  { metadata, spec }: ExperimentObject,
+  ctx: Context<typeof Experiment, z.output<typeof settings>>,
+): Promise<Manifest> {
+  if (!/^[a-z]([-a-z0-9]{0,38}[a-z0-9])?$/.test(metadata.name)) {
+    const rule = "must start with a letter and be at most 40 letters, digits and dashes, as jobs are named after it";
+    throw new TerminalError("InvalidName", `metadata.name ${rule}`);
+  }
+  if (!isEmpty(spec.nasConfig)) throw unsupported("spec.nasConfig", "Search over spec.parameters");
+  if (!isEmpty(spec.earlyStopping)) throw unsupported("spec.earlyStopping", "Leave it out to run every trial in full");
+  requireStdOut(spec.metricsCollectorSpec, "spec.metricsCollectorSpec");
+  const ignored = serviceFor(spec, ctx.settings) ? [] : checkBuiltIn(spec);
+  const template = await loadTemplate(spec.trialTemplate, metadata.namespace, ctx);
+  checkTemplate(spec, template);
+  await reportIgnored(ctx, ignored);
+  return template;
+}
+
+function labelsOf({ metadata }: ExperimentObject): Record<string, string> {
+  return { ...metadata.labels, [EXPERIMENT_LABEL]: metadata.name };
+}
+
+function trialFor(
+  object: ExperimentObject,
+  template: Manifest,
+  { name, parameterAssignments }: { name: string; parameterAssignments: Assignment },
+): InputOf<typeof Trial> {
+  const { objective, trialTemplate } = object.spec;
+  const { primaryContainerName, primaryPodLabels, retain: retainRun } = trialTemplate;
+  const runSpec = render(trialTemplate, template, { name, namespace: object.metadata.namespace }, parameterAssignments);
+  return {
+    metadata: { name, labels: labelsOf(object) },
+    spec: { objective, parameterAssignments, runSpec, primaryContainerName, primaryPodLabels, retainRun },
+  };
+}

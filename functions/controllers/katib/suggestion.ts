@@ -1,0 +1,97 @@
+import { type Context, defineController, type ObjectOf, type StatusOf } from "kubelatch";
+import type * as z from "zod";
+import { reportIgnored } from "../common/unsupported.ts";
+import { type Batch, checkBuiltIn, seedOf, suggest } from "./algorithms.ts";
+import { lossOf, objectiveValue } from "./metrics.ts";
+import { seeded } from "./random.ts";
+import { EXPERIMENT_LABEL, Experiment, isChildOf, Suggestion, Trial, UPSTREAM_MANAGERS } from "./resources.ts";
+import { askService, serviceFor, settings } from "./service.ts";
+import { experimentSpec } from "./spec.ts";
+import { conditionsFor, eventReason, stateOf, stateOfObject, timestamp } from "./state.ts";
+import { phaseOf, recordedPhases } from "./tally.ts";
+import { isExperimentEnd, isSuggestionEnd, suggestionFailure, suggestionState } from "./transitions.ts";
+
+type Stored = NonNullable<StatusOf<typeof Suggestion>["suggestions"]>;
+type ExperimentObject = ObjectOf<typeof Experiment>;
+
+/** A larger request is met over several passes. */
+const MAX_BATCH = 100;
+
+/** Gets assignments from the algorithm and stores them. It creates nothing, so an answer that is lost leaves nothing. */
+export const suggestion = defineController({
+  name: "katib-suggestion",
+  for: Suggestion,
+  watches: [{ resource: Experiment, map: ({ name }) => [name] }],
+  uses: [{ resource: Trial, verbs: ["list"] }],
+  conditionTypes: ["Created", "DeploymentReady", "Running", "Succeeded", "Failed"],
+  takeOver: UPSTREAM_MANAGERS,
+  settings,
+
+  async reconcile(object, ctx) {
+    if (isSuggestionEnd(stateOf(ctx.conditions))) return;
+    const owner = await ctx.get(Experiment, object.metadata.name);
+    // An invalid Experiment reports that itself, and wakes this key when it is corrected.
+    if (!owner || !isChildOf(object, owner) || !experimentSpec.safeParse(owner.spec).success) return;
+    await reportIgnored(ctx);
+
+    const { suggestions: stored = [], startTime = timestamp(ctx.now()) } = ctx.status;
+    const experimentEnded = isExperimentEnd(stateOfObject(owner));
+    const missing = experimentEnded ? 0 : object.spec.requests - stored.length;
+    const { assignments, exhausted } =
+      missing > 0 ? await ask(owner, stored, Math.min(missing, MAX_BATCH), ctx) : { assignments: [], exhausted: false };
+    const added = assignments.map((parameterAssignments, index) => ({
+      name: trialName(owner, stored.length + index),
+      parameterAssignments,
+    }));
+    const state = suggestionState({ exhausted, experimentEnded, resumePolicy: owner.spec.resumePolicy });
+    return {
+      status: { startTime, suggestions: [...stored, ...added], suggestionCount: stored.length + added.length },
+      conditions: conditionsFor("Suggestion", state, ctx.conditions, ctx.now()),
+      requeueAfter: missing > MAX_BATCH && !exhausted ? "1s" : undefined,
+    };
+  },
+
+  onFailure(failure, { conditions, now }) {
+    const state = isSuggestionEnd(stateOf(conditions)) ? undefined : suggestionFailure(failure);
+    return { reason: eventReason(failure), conditions: state && conditionsFor("Suggestion", state, conditions, now) };
+  },
+});
+
+async function ask(
+  owner: ExperimentObject,
+  stored: Stored,
+  count: number,
+  ctx: Context<typeof Suggestion, z.output<typeof settings>>,
+): Promise<Batch> {
+  const { spec, metadata } = owner;
+  const { algorithm, objective, parameters } = spec;
+  const listed = await ctx.list(Trial, { selector: { [EXPERIMENT_LABEL]: metadata.name } });
+  const live = new Map(listed.filter((each) => isChildOf(each, owner)).map((each) => [each.metadata.name, each]));
+  const recorded = recordedPhases(owner.status ?? {});
+  const history = stored.map(({ name, parameterAssignments: assignment }) => {
+    const trial = live.get(name);
+    const phase = trial ? phaseOf(trial) : (recorded.get(name) ?? "Pending");
+    const value = objectiveValue(objective, trial?.status?.observation);
+    return { name, assignment, phase, value, loss: value === undefined ? undefined : lossOf(objective, value) };
+  });
+
+  const url = serviceFor(spec, ctx.settings);
+  if (!url) {
+    checkBuiltIn(spec);
+    return suggest(spec, history, count, seedOf(spec) ?? metadata.uid);
+  }
+  const trials = history.map(({ name, assignment, phase, value }) => ({
+    name,
+    parameters: Object.fromEntries(assignment.map((each) => [each.name, each.value])),
+    phase,
+    objectiveValue: value,
+  }));
+  const experiment = { namespace: metadata.namespace, name: metadata.name, uid: metadata.uid };
+  return askService(url, { experiment, algorithm, objective, parameters, trials, count }, ctx.signal);
+}
+
+/** Four characters tell this experiment from an earlier namesake, and four count its trials. */
+function trialName({ metadata, spec }: ExperimentObject, index: number): string {
+  const run = Math.floor(seeded(seedOf(spec) ?? metadata.uid)() * 36 ** 4);
+  return `${metadata.name}-${[run, index].map((part) => part.toString(36).padStart(4, "0")).join("")}`;
+}
