@@ -1,0 +1,63 @@
+import { type Context, kinds } from "kubelatch";
+import { inBatches } from "./batches.ts";
+import { claimsFor, serviceFor } from "./children.ts";
+import type { Plan } from "./decide.ts";
+import { namesPastTheEnd } from "./observe.ts";
+import type { JobSet, JobSetObject } from "./resource.ts";
+
+type Ctx = Context<typeof JobSet>;
+
+const { Job, PersistentVolumeClaim, Service } = kinds;
+const propagation = "Foreground";
+
+/** Brings the children in line with a plan. Creating comes last, so that a refusal cannot hold up a suspension. */
+export async function act(jobset: JobSetObject, plan: Plan, taken: Set<string>, ctx: Ctx): Promise<void> {
+  // A Job just past the end is what leads a pass to those after it, so it goes last.
+  for (const jobs of lastly(new Set(namesPastTheEnd(jobset)), plan.discard)) {
+    await inBatches(jobs, (job) => ctx.delete(Job, job, { propagation }));
+  }
+  await inBatches(plan.stop, (job) => ctx.delete(Job, job, { propagation, ifUnchanged: job }));
+  await inBatches(plan.suspend, (job) => ctx.patch(Job, job, { spec: { suspend: true } }, { ifUnchanged: job }));
+  await inBatches(plan.resume, async ({ job, patch }) => {
+    // Kubernetes lets the pod template change only in a Job that has no start time.
+    const unstarted = { status: { startTime: null } };
+    const reset = await ctx.patch(Job, job, unstarted, { subresource: "status", ifUnchanged: job });
+    if (reset) await ctx.patch(Job, reset, patch, { ifUnchanged: reset });
+  });
+  if (!plan.provide) return;
+
+  // The counters stay true while a Job is refused, and name each replicated Job before it has any.
+  if (plan.create.length > 0) await ctx.saveStatus(plan.status);
+  await warningOf("HeadlessServiceCreationFailed", ctx, provideService(jobset, ctx));
+  await warningOf("PVCCreationFailed", ctx, provideClaims(jobset, ctx));
+  for (const jobs of lastly(taken, plan.create)) {
+    const created = inBatches(jobs, (job) => ctx.ensure(Job, job));
+    await warningOf("JobCreationFailed", ctx, created);
+  }
+}
+
+async function provideService(jobset: JobSetObject, ctx: Ctx): Promise<void> {
+  if (!jobset.spec.network.enableDNSHostnames) return;
+  const service = serviceFor(jobset);
+  if (!(await ctx.get(Service, service.metadata.name))) await ctx.ensure(Service, service);
+}
+
+async function provideClaims(jobset: JobSetObject, ctx: Ctx): Promise<void> {
+  await inBatches(claimsFor(jobset), async ({ claim, retained }) => {
+    if (retained && (await ctx.get(PersistentVolumeClaim, claim.metadata.name))) return;
+    await ctx.ensure(PersistentVolumeClaim, claim, { ownerReference: !retained });
+  });
+}
+
+/** Two lists: the objects that have none of these names, and then the rest. */
+function lastly<T extends { metadata: { name: string } }>(names: Set<string>, objects: T[]): T[][] {
+  return [false, true].map((named) => objects.filter(({ metadata }) => names.has(metadata.name) === named));
+}
+
+/** Gives a failure the event that upstream's users know. It still fails the pass. */
+function warningOf(reason: string, ctx: Ctx, work: Promise<unknown>): Promise<unknown> {
+  return work.catch((error: Error) => {
+    ctx.event({ type: "Warning", reason, message: error.message, once: true });
+    throw error;
+  });
+}

@@ -1,0 +1,110 @@
+import { createHash } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
+import type { InputOf, kinds } from "kubelatch";
+import { claimName, coordinatorOf, jobName, PREFIX, subdomainOf } from "./names.ts";
+import type { Job, JobSetObject } from "./resource.ts";
+import { mounts, type ReplicatedJob, replicasOf } from "./spec.ts";
+
+export const EXCLUSIVE_TOPOLOGY = "alpha.jobset.sigs.k8s.io/exclusive-topology";
+
+export type NewJob = InputOf<typeof kinds.Job>;
+
+/** One of the Jobs of a replicated Job, for the current attempt. */
+export function jobFor(jobset: JobSetObject, job: ReplicatedJob, index: number): NewJob {
+  const { metadata, spec } = job.template;
+  const marks = marksOf(jobset, job, index);
+  const topology = metadata?.annotations?.[EXCLUSIVE_TOPOLOGY] ?? jobset.metadata.annotations?.[EXCLUSIVE_TOPOLOGY];
+  const marked = (given: { labels?: object; annotations?: object } = {}) => ({
+    labels: { ...given.labels, ...marks },
+    annotations: { ...given.annotations, ...(topology && { [EXCLUSIVE_TOPOLOGY]: topology }), ...marks },
+  });
+  const claims = jobset.spec.volumeClaimPolicies
+    .flatMap(({ templates }) => templates.map((template) => template.metadata.name))
+    .filter((name) => mounts(job, name))
+    .map((name) => ({ name, persistentVolumeClaim: { claimName: claimName(jobset, name) } }));
+  const pod = spec.template.spec;
+  return {
+    metadata: { name: jobName(jobset, job.name, index), ...marked(metadata) },
+    spec: {
+      ...spec,
+      suspend: jobset.spec.suspend,
+      template: {
+        metadata: { ...spec.template.metadata, ...marked(spec.template.metadata) },
+        spec: {
+          ...pod,
+          restartPolicy: pod.restartPolicy || "OnFailure",
+          ...(jobset.spec.network.enableDNSHostnames && { subdomain: subdomainOf(jobset) }),
+          ...(claims.length > 0 && { volumes: [...(pod.volumes ?? []), ...claims] }),
+        },
+      },
+    },
+  };
+}
+
+function marksOf(jobset: JobSetObject, job: ReplicatedJob, index: number): Record<string, string> {
+  const { name, namespace, uid } = jobset.metadata;
+  const all = jobset.spec.replicatedJobs;
+  const group = all.filter(({ groupName }) => groupName === job.groupName);
+  const indexAmong = (jobs: ReplicatedJob[]): number => replicasOf(jobs.slice(0, jobs.indexOf(job))) + index;
+  const coordinator = coordinatorOf(jobset);
+  const marks = {
+    "jobset-name": name,
+    "jobset-uid": uid,
+    "replicatedjob-name": job.name,
+    "replicatedjob-replicas": job.replicas,
+    "global-replicas": replicasOf(all),
+    "job-index": index,
+    "job-global-index": indexAmong(all),
+    "group-name": job.groupName,
+    "group-replicas": replicasOf(group),
+    "job-group-index": indexAmong(group),
+    "restart-attempt": jobset.status?.restarts ?? 0,
+    "job-key": createHash("sha1")
+      .update(`${namespace}/${jobName(jobset, job.name, index)}`)
+      .digest("hex"),
+    ...(coordinator && { coordinator }),
+  };
+  return Object.fromEntries(Object.entries(marks).map(([mark, value]) => [PREFIX + mark, String(value)]));
+}
+
+/** The merge patch that resumes a Job, with the pod fields that a queueing system may have set meanwhile. */
+export function resumePatch(live: Job, { template }: ReplicatedJob): object {
+  const { metadata, spec } = template.spec.template;
+  const before = live.spec?.template.spec;
+  const unmarked = (notes: object = {}): object =>
+    Object.fromEntries(Object.entries(notes).filter(([name]) => !name.startsWith(PREFIX)));
+  const pod = {
+    metadata: { labels: unmarked(metadata?.labels), annotations: unmarked(metadata?.annotations) },
+    spec: {
+      nodeSelector: spec.nodeSelector,
+      tolerations: union(before?.tolerations, spec.tolerations),
+      schedulingGates: union(before?.schedulingGates, spec.schedulingGates),
+    },
+  };
+  return { spec: { suspend: false, template: pod } };
+}
+
+function union<T>(live: T[] = [], wanted: T[] = []): T[] | undefined {
+  const added = wanted.filter((item) => !live.some((each) => isDeepStrictEqual(each, item)));
+  return added.length > 0 ? [...live, ...added] : undefined;
+}
+
+/** The headless Service that gives pods their host names. */
+export function serviceFor(jobset: JobSetObject): InputOf<typeof kinds.Service> {
+  const selector = { [`${PREFIX}jobset-name`]: jobset.metadata.name };
+  const { publishNotReadyAddresses } = jobset.spec.network;
+  return { metadata: { name: subdomainOf(jobset) }, spec: { clusterIP: "None", selector, publishNotReadyAddresses } };
+}
+
+/** The volume claims, and whether each outlives the JobSet. */
+export function claimsFor(
+  jobset: JobSetObject,
+): { claim: InputOf<typeof kinds.PersistentVolumeClaim>; retained: boolean }[] {
+  return jobset.spec.volumeClaimPolicies.flatMap(({ templates, retentionPolicy }) =>
+    templates.map(({ metadata, spec }) => {
+      const labels = { ...metadata.labels, [`${PREFIX}jobset-name`]: jobset.metadata.name };
+      const claim = { metadata: { ...metadata, name: claimName(jobset, metadata.name), labels }, spec };
+      return { claim, retained: retentionPolicy.whenDeleted === "Retain" };
+    }),
+  );
+}
