@@ -58,7 +58,7 @@ export async function reconcileJob(
   if (JSON.stringify(annotations) !== JSON.stringify(annotationsFor(history))) await ctx.applyMetadata({ annotations });
   await act(job, plan, ctx);
   announce(job, plan, ctx);
-  return { status: plan.status, requeueAt: plan.requeueAt };
+  return { status: neverEmpty(plan.status), requeueAt: plan.requeueAt };
 }
 
 async function act(job: Job, { create, remove, autoscale }: Plan, ctx: JobContext): Promise<void> {
@@ -75,8 +75,22 @@ async function act(job: Job, { create, remove, autoscale }: Plan, ctx: JobContex
   else await ctx.delete(kinds.HorizontalPodAutoscaler, autoscaler);
 }
 
+/** Throws the first failure in order, so that a job which keeps failing keeps one message. */
 async function inBatches<T>(items: readonly T[], write: (item: T) => Promise<unknown>): Promise<void> {
-  for (let from = 0; from < items.length; from += BATCH) await Promise.all(items.slice(from, from + BATCH).map(write));
+  for (let from = 0; from < items.length; from += BATCH) {
+    const writes = items.slice(from, from + BATCH).map(write);
+    await Promise.allSettled(writes);
+    await Promise.all(writes);
+  }
+}
+
+/** An apply that empties an object makes it null, which the CRD refuses. So a type with no counts keeps one zero. */
+function neverEmpty({ replicaStatuses = {}, ...status }: JobStatus): JobStatus {
+  const entries = Object.entries(replicaStatuses).map(([type, counts]) => [
+    type,
+    Object.values(counts).some(Boolean) ? counts : { active: 0 },
+  ]);
+  return { ...status, replicaStatuses: Object.fromEntries(entries) };
 }
 
 /** Shows a failing pass in a condition of its own, since `Failed` is for ever. A finished job keeps its status. */
