@@ -1,0 +1,10 @@
+import type { Controller } from "kubelatch";
+import { jobFlow } from "./job-flow.ts";
+import { jobTemplate } from "./job-template.ts";
+import { volcanoQueue } from "./queue.ts";
+
+export { JobFlow, JobTemplate, PodGroup, Queue, VolcanoJob } from "./resources.ts";
+export { volcanoJobStandIn } from "./stand-in.ts";
+
+/** The controllers that work beside Volcano's Job controller and scheduler. The stand-in is not one of them. */
+export const volcanoControllers: readonly Controller[] = [jobFlow, jobTemplate, volcanoQueue];
