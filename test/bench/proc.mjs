@@ -1,0 +1,33 @@
+import { readdirSync, readFileSync } from "node:fs";
+
+/** Linux counts CPU time in hundredths of a second here, whatever its own tick. */
+const TICK_MS = 10;
+
+const read = (pid, file) => readFileSync(`/proc/${pid}/${file}`, "utf8");
+/** The fields that follow the program's name. */
+const stat = (pid) => read(pid, "stat").split(") ").at(-1).split(" ").map(Number);
+
+/** The user and system time of all of a process's threads. */
+export function cpuMs(pid) {
+  const fields = stat(pid);
+  return (fields[11] + fields[12]) * TICK_MS;
+}
+
+/** The most resident memory that a process has had. */
+export function peakMiB(pid) {
+  return Number(/^VmHWM:\s+(\d+) kB/m.exec(read(pid, "status"))[1]) / 1024;
+}
+
+/** The id of this process's own child that was given `argument`. */
+export function childWith(argument) {
+  const matches = (pid) => {
+    try {
+      return stat(pid)[1] === process.pid && read(pid, "cmdline").split("\0").includes(argument);
+    } catch {
+      return false;
+    }
+  };
+  const pid = readdirSync("/proc").find((name) => /^\d+$/.test(name) && matches(name));
+  if (!pid) throw new Error(`No child process has the argument ${argument}`);
+  return Number(pid);
+}

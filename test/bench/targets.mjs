@@ -1,0 +1,33 @@
+import { figure } from "./print.mjs";
+
+const ratio = (field, over, under) => (rows) => rows[over]?.[field] / rows[under]?.[field];
+const against = (peer, field) => ratio(field, "kubelatch", peer);
+const growth = (field) => ratio(field, "large", "small");
+const editShare = ({ large }) => large.liveEditPercent;
+
+/** The measure, its section, how it is read from that section's medians, its bound and its unit. */
+const TARGETS = [
+  ["Keys a second, against the informer", "compare", against("informer", "keysPerSecond"), "at least", 2.5, "×"],
+  ["Keys a second, against Go", "compare", against("go", "keysPerSecond"), "at least", 0.7, "×"],
+  ["Edit to status, against Go", "compare", against("go", "editMs"), "at most", 1.5, "×"],
+  ["Memory, against the informer", "compare", against("informer", "peakMiB"), "at most", 0.5, "×"],
+  ["Ten times the objects: time", "scale", growth("seconds"), "at most", 12, "×"],
+  ["Ten times the objects: memory", "scale", growth("peakMiB"), "at most", 1.5, "×"],
+  ["A live edit's share of the backlog's time, in memory", "scale", editShare, "at most", 5, "%"],
+  ["A live edit's share of the backlog's time, on SQS", "sqs", editShare, "at most", 5, "%"],
+  ["Ten times the JobSets: time", "jobsets", growth("seconds"), "at most", 15, "×"],
+  ["Keys a second, 4 workers against 1", "workers", ratio("keysPerSecond", "four", "one"), "at least", 3.5, "×"],
+  ["SQS requests a key", "sqs", ({ large }) => large.sqsRequestsPerKey, "at most", 0.5, ""],
+  ["Loading lambda.mjs, against the reference", "lambda", against("reference", "loadMs"), "at most", 0.5, "×"],
+];
+
+/** Each target, with what these sections measured and whether that meets it. */
+export function judge(sections) {
+  return TARGETS.map(([measure, name, read, side, bound, unit]) => {
+    const target = `${side} ${bound}${unit}`;
+    const value = sections[name] ? read(sections[name].medians) : Number.NaN;
+    if (Number.isNaN(value)) return { measure, target, value: "-", verdict: "not measured" };
+    const verdict = (side === "at least" ? value >= bound : value <= bound) ? "met" : "missed";
+    return { measure, target, value: figure(value) + unit, verdict: sections[name].caveat ? "not judged" : verdict };
+  });
+}
