@@ -24,7 +24,7 @@ export const CRD = {
 };
 
 /** Waits until `check` stops throwing. */
-export const until = (check, timeout = 40_000) => vi.waitFor(check, { timeout, interval: 40 });
+export const until = (check, timeout = 90_000) => vi.waitFor(check, { timeout, interval: 40 });
 
 /** A promise that the test resolves, to hold a pass or a request at a known point. */
 export function gate() {

@@ -63,11 +63,12 @@ test("a full outbox stops the watch being read, and loses nothing", async ({ rig
 });
 
 test("after a rolling upgrade, every object has had a pass by the new code", async ({ rig }) => {
-  const [Widget] = await Promise.all([rig.widget(), rig.useSqs(3)]);
+  const [Widget] = await Promise.all([rig.widget(), rig.useSqs()]);
   const code = (note) => [defineController({ name: "widget", for: Widget, reconcile: () => ({ status: { note } }) })];
   const old = await Promise.all([rig.watch(code("old"), { build: "old" }), rig.work(code("old"), { build: "old" })]);
   await inTens(names(20), (name) => rig.put(Widget, name));
   for (const name of names(20)) await rig.status(Widget, name, { note: "old" });
+  await rig.settle();
   await old[0].stop();
   expect(await rig.get(kinds.ConfigMap, `${rig.app}-checkpoint`)).toBeDefined();
 
