@@ -26,11 +26,13 @@ export async function observe(jobset: JobSetObject, ctx: Context<typeof JobSet>)
   const isOurs = ({ metadata }: Job): boolean =>
     metadata.ownerReferences?.some(({ uid, controller }) => controller && uid === jobset.metadata.uid) ?? false;
   const jobs = found.filter(isOurs);
-  const taken = new Set(found.filter((job) => !isOurs(job)).map(({ metadata }) => metadata.name));
 
   const removed = jobset.status?.replicatedJobsStatus?.some(({ name }) => !hasNamed(replicatedJobs, name));
   const lowered = jobs.some(({ metadata }) => beyond.includes(metadata.name) && !metadata.deletionTimestamp);
   // Upstream's Jobs lack the label by which the watcher sees them, and `owned` adds it.
   const inherited = jobs.some(({ metadata }) => !metadata.labels?.["kubelatch.dev/owner-uid"]);
-  return { jobs: removed || lowered || inherited ? await ctx.owned(kinds.Job) : jobs, taken };
+  const ours = removed || lowered || inherited ? await ctx.owned(kinds.Job) : jobs;
+  const uids = new Set(ours.map(({ metadata }) => metadata.uid));
+  const strangers = found.filter(({ metadata }) => !uids.has(metadata.uid));
+  return { jobs: ours, taken: new Set(strangers.map(({ metadata }) => metadata.name)) };
 }
