@@ -14,6 +14,10 @@ export function summarize({ file, bundle }) {
   for (const { id, callFrame: frame } of profile.nodes) {
     const entry = frame.url === pathToFileURL(bundle).href ? map.findEntry(frame.lineNumber, frame.columnNumber) : {};
     if (entry.originalSource) {
+      // A frame points at the parameters, and the name is just before them.
+      const column = frame.columnNumber - frame.functionName.length;
+      const named = map.findEntry(frame.lineNumber, column);
+      if (frame.functionName && named.generatedColumn === column) frame.functionName = named.name ?? frame.functionName;
       frame.url = entry.originalSource.replace(/^.*\/(node_modules|dist)\//, "");
       [frame.lineNumber, frame.columnNumber] = [entry.originalLine, entry.originalColumn];
     }
