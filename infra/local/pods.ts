@@ -15,7 +15,8 @@ export interface SimulatorOptions {
   namespace?: string;
   /**
    * Decides each run of a pod, which is pending until it has answered. With no answer, a pod with
-   * `restartPolicy: Always` stays running and any other succeeds. A restarted container is a new run.
+   * `restartPolicy: Always` stays running and any other succeeds, with the text of a plain `echo` command as its log.
+   * A restarted container is a new run.
    * If it throws, the pod exits with 1 and `stop` rejects.
    */
   script?(pod: Pod): Fate | undefined | Promise<Fate | undefined>;
@@ -53,7 +54,7 @@ export async function simulatePods(api: Api, options: SimulatorOptions = {}): Pr
     nudge: () => nudged.abort(),
     async decide(pod) {
       try {
-        return (await script?.(pod)) ?? (pod.spec?.restartPolicy === "Always" ? "running" : { exitCode: 0 });
+        return (await script?.(pod)) ?? usualFate(pod);
       } catch (error) {
         scriptErrors.push(error);
         return { exitCode: 1, log: messageOf(error) };
@@ -120,6 +121,15 @@ export async function simulatePods(api: Api, options: SimulatorOptions = {}): Pr
       if (scriptErrors.length > 0) throw scriptErrors[0];
     },
   };
+}
+
+function usualFate({ spec }: Pod): Fate {
+  if (spec?.restartPolicy === "Always") return "running";
+  const { command = [], args = [] } = spec?.containers[0] ?? {};
+  const [program, ...words] = [...command, ...args];
+  // An option, or a $(VARIABLE) for the kubelet to expand, would change the text.
+  const plain = /^(\/usr)?(\/bin\/)?echo$/.test(program ?? "") && !/^-[neE]+( |$)|\$[($]/.test(words.join(" "));
+  return plain ? { exitCode: 0, log: `${words.join(" ")}\n` } : { exitCode: 0 };
 }
 
 async function watchPods(

@@ -108,3 +108,17 @@ test("a script that throws fails its pod and is not forgotten", async () => {
   await expect.poll(async () => (await api.get(kinds.Pod, { namespace, name: "a" })).status.phase).toBe("Failed");
   await expect(simulator.stop()).rejects.toThrow("typo");
 });
+
+test("with no script, a plain echo is its pod's log", async () => {
+  const sim = await simulated();
+  const cases = [
+    ["split", { command: ["echo", "loss=0.5"], args: ["a  b"] }, "loss=0.5 a  b\n"],
+    ["option", { command: ["echo", "-e", "a"] }, ""],
+    ["shell", { command: ["sh", "-c", "echo a"] }, ""],
+  ];
+  for (const [name, run] of cases) await sim.pod(name, { containers: [{ ...containers[0], ...run }] });
+  for (const [name, , log] of cases) {
+    await sim.phase(name).toBe("Succeeded");
+    expect((await sim.log(name)) ?? "").toBe(log);
+  }
+});
