@@ -20,6 +20,9 @@ interface Density {
   at(position: number): number;
 }
 
+/** The share of a category's kernel that goes to all categories, so that an early winner does not shut out the rest. */
+const SPILL = 0.8;
+
 /**
  * The tree-structured Parzen estimator (Bergstra and others, 2011). It fits one density to the best samples and one to
  * the rest, draws candidates from the first, and takes the one where their ratio is highest.
@@ -51,7 +54,7 @@ function parzen(axis: Axis, samples: readonly Sample[], priorWeight: number): De
     .flatMap(({ assignment }) => assignment.filter(({ name }) => name === axis.name))
     .flatMap(({ value }) => axis.positionOf(value) ?? [])
     .sort((a, b) => a - b);
-  const narrowest = 1 / Math.min(100, 2 * (centres.length + 1));
+  const narrowest = 1 / Math.min(100, centres.length + 1);
   const kernels = centres.map((centre, index) => {
     if (!axis.ordered) return box(centre, 1 / axis.size);
     const gaps = [centre - (centres[index - 1] ?? centre), (centres[index + 1] ?? centre) - centre];
@@ -65,7 +68,10 @@ function parzen(axis: Axis, samples: readonly Sample[], priorWeight: number): De
 }
 
 function box(centre: number, width: number): Density {
-  return { draw: () => centre, at: (position) => (Math.abs(position - centre) <= width / 2 ? 1 / width : 0) };
+  return {
+    draw: (random) => (random() < SPILL ? random() : centre),
+    at: (position) => SPILL + (Math.abs(position - centre) <= width / 2 ? (1 - SPILL) / width : 0),
+  };
 }
 
 function bell(centre: number, width: number): Density {
