@@ -1,6 +1,7 @@
+import { withoutEmpties } from "../util/json.ts";
 import { isApiError } from "./errors.ts";
 import { isDnsLabel, isObjectName } from "./names.ts";
-import type { ApiRequest, Transport } from "./transport.ts";
+import type { Transport } from "./transport.ts";
 import { apiVersionOf, type Kind, type KubeObject } from "./types.ts";
 
 /** One object. `namespace` is ignored for a cluster-scoped kind. */
@@ -102,21 +103,27 @@ export class Api {
   }
 
   /** Forced server-side apply. The only fences are a `uid` or `resourceVersion` in the object's metadata. */
-  apply<T = KubeObject>(
-    kind: Kind,
-    address: Address,
-    object: object,
-    manager: string,
-    options: Pick<ApiRequest, "accept"> = {},
-  ): Promise<T> {
-    return this.transport.request<T>({
-      method: "PATCH",
-      path: objectPath(kind, address),
-      query: { fieldManager: manager, force: true, fieldValidation: "Strict" },
-      contentType: "application/apply-patch+yaml",
-      body: { ...object, apiVersion: apiVersionOf(kind), kind: kind.kind },
-      ...options,
-    });
+  async apply<T = KubeObject>(kind: Kind, address: Address, object: object, manager: string): Promise<T> {
+    const send = <Reply>(content: object): Promise<Reply> =>
+      this.transport.request<Reply>({
+        method: "PATCH",
+        path: objectPath(kind, address),
+        query: { fieldManager: manager, force: true, fieldValidation: "Strict" },
+        contentType: "application/apply-patch+yaml",
+        body: { ...content, apiVersion: apiVersionOf(kind), kind: kind.kind },
+      });
+    try {
+      return await send<T>(object);
+    } catch (error) {
+      // The server turns a map or list that an apply has emptied into null, and then refuses its own result.
+      // Leaving it out removes it, and after that it can be applied empty.
+      const { metadata, ...content } = object as { metadata?: { resourceVersion?: string } };
+      const emptied = isApiError(error, 422) && error.message.includes('Invalid value: "null"');
+      if (!emptied || JSON.stringify(withoutEmpties(content)) === JSON.stringify(content)) throw error;
+      const { resourceVersion } = (await send<KubeObject>({ ...(withoutEmpties(content) as object), metadata }))
+        .metadata;
+      return send<T>(metadata?.resourceVersion ? { ...content, metadata: { ...metadata, resourceVersion } } : object);
+    }
   }
 
   /** A JSON patch if `patch` is an array, else a merge patch. */

@@ -53,10 +53,24 @@ export class Children {
     });
   }
 
-  async owned(kind: Kind, where: Where): Promise<KubeObject[]> {
+  /** Labels an earlier controller's children, after which they are watched and listed like any of ours. */
+  async adoptAll(): Promise<void> {
+    await settleAll(this.#pass.controller.owns, (kind) =>
+      this.#find(kind, {}, undefined).catch((error: unknown) => {
+        // A kind that is not installed has no children.
+        if (!isApiError(error, 404) || error.reason !== "") throw error;
+      }),
+    );
+  }
+
+  owned(kind: Kind, where: Where): Promise<KubeObject[]> {
     const { controller, identity } = this.#pass;
-    // An earlier controller's children have no label of ours until they are adopted.
-    const selector = controller.takeOver?.length ? undefined : formatSelector(ownerLabels(identity, this.#owner));
+    // With no status, nothing tells whether this owner's children have been adopted yet.
+    const unsure = controller.takeOver?.length && !controller.for.statusSubresource;
+    return this.#find(kind, where, unsure ? undefined : formatSelector(ownerLabels(identity, this.#owner)));
+  }
+
+  async #find(kind: Kind, where: Where, selector: string | undefined): Promise<KubeObject[]> {
     const found = await listObjects(
       this.#pass,
       this.#scope.api,

@@ -9,7 +9,7 @@ import type { Transport } from "../kube/transport.ts";
 import type { Condition, KubeObject } from "../kube/types.ts";
 import { formatDuration } from "../util/duration.ts";
 import { messageOf } from "../util/text.ts";
-import { isTerminatingNamespace } from "./children.ts";
+import { Children, isTerminatingNamespace } from "./children.ts";
 import { createContext } from "./context.ts";
 import { type Key, type Lease, NameTaken, type Outcome, PassEnded } from "./outcome.ts";
 import { parseObject } from "./parse.ts";
@@ -17,6 +17,7 @@ import { addFinalizer, hasFinalizer, readPrimary, removeFinalizer, takeOverStatu
 import { Reporter } from "./report.ts";
 import { type Findings, readResult } from "./result.ts";
 import { Scope } from "./scope.ts";
+import { inherit } from "./take-over.ts";
 
 /** One run of one controller on one key. */
 export interface Pass {
@@ -92,7 +93,7 @@ async function callController(pass: Pass, scope: Scope, reporter: Reporter): Pro
   const leaving = whyLeaving(controller, found);
   if (leaving && !hasFinalizer(pass, found)) throw new PassEnded("skipped", leaving);
 
-  const raw = leaving || !controller.takeOver ? found : reporter.begin(await takeOverStatus(pass, scope.api, found));
+  const raw = leaving || !controller.takeOver ? found : reporter.begin(await takeOver(pass, scope, found));
   const { object, fault } = await parseObject(controller.for, raw);
   const ctx = createContext(pass, scope, raw, reporter);
   if (leaving)
@@ -101,6 +102,13 @@ async function callController(pass: Pass, scope: Scope, reporter: Reporter): Pro
   if (!object) throw new TerminalError("InvalidSpec", fault);
   if (controller.finalize) reporter.notice(await addFinalizer(pass, scope.api, raw));
   return readResult(controller, await controller.reconcile(object, ctx));
+}
+
+/** The children go first, since the earlier manager's record on the status is what says that there is work left. */
+async function takeOver(pass: Pass, scope: Scope, object: KubeObject): Promise<KubeObject> {
+  if (!inherit(object, pass.controller.takeOver ?? [], pass.identity.manager, "status")) return object;
+  await new Children(pass, scope, object).adoptAll();
+  return takeOverStatus(pass, scope.api, object);
 }
 
 function whyLeaving({ selector }: Controller, { metadata }: KubeObject): string | undefined {

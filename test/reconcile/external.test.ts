@@ -1,4 +1,4 @@
-import { defineController, defineResource, kinds, TerminalError } from "kubelatch";
+import { defineController, defineResource, keyedList, kinds, TerminalError } from "kubelatch";
 import { expect } from "vitest";
 import * as z from "zod";
 import { api } from "../support/cluster.ts";
@@ -64,4 +64,31 @@ test("a kind with no status can be a primary, and wakes on any change", async ({
   await until(async () => {
     expect(await rig.events("c")).toMatchObject([{ type: "Normal", series: { count: expect.any(Number) } }]);
   });
+});
+
+test("a map or keyed list can be emptied, in a status and in a child", async ({ rig }) => {
+  const parts = z.object({
+    map: z.record(z.string(), z.object({ count: z.int().optional() })).optional(),
+    list: keyedList(z.object({ name: z.string() }), "name").optional(),
+  });
+  const Widget = await rig.widget({ spec: parts.extend({ size: z.int().optional() }), status: parts });
+  const shapes = [
+    { map: { a: { count: 1 } }, list: [{ name: "x" }] },
+    { map: { a: {} }, list: [] },
+    { map: {}, list: [] },
+  ];
+  const reconcile = async ({ metadata, spec }, ctx) => {
+    if (metadata.name === "child") return;
+    await ctx.apply(Widget, { metadata: { name: "child" }, spec: shapes[spec.size] });
+    return { status: shapes[spec.size] };
+  };
+  await rig.start([defineController({ name: "widget", for: Widget, owns: [Widget], reconcile })]);
+  for (const [size, shape] of shapes.entries()) {
+    await rig.put(Widget, "w", { size });
+    await until(async () => {
+      const { map, list } = (await rig.get(Widget, "w")).status;
+      expect([{ map, list }, (await rig.get(Widget, "child")).spec]).toEqual([shape, shape]);
+    });
+  }
+  expect(rig.errors()).toEqual([]);
 });

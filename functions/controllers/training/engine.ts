@@ -58,7 +58,7 @@ export async function reconcileJob(
   if (JSON.stringify(annotations) !== JSON.stringify(annotationsFor(history))) await ctx.applyMetadata({ annotations });
   await act(job, plan, ctx);
   announce(job, plan, ctx);
-  return { status: neverEmpty(plan.status), requeueAt: plan.requeueAt };
+  return { status: plan.status, requeueAt: plan.requeueAt };
 }
 
 async function act(job: Job, { create, remove, autoscale }: Plan, ctx: JobContext): Promise<void> {
@@ -82,15 +82,6 @@ async function inBatches<T>(items: readonly T[], write: (item: T) => Promise<unk
     await Promise.allSettled(writes);
     await Promise.all(writes);
   }
-}
-
-/** An apply that empties an object makes it null, which the CRD refuses. So a type with no counts keeps one zero. */
-function neverEmpty({ replicaStatuses = {}, ...status }: JobStatus): JobStatus {
-  const entries = Object.entries(replicaStatuses).map(([type, counts]) => [
-    type,
-    Object.values(counts).some(Boolean) ? counts : { active: 0 },
-  ]);
-  return { ...status, replicaStatuses: Object.fromEntries(entries) };
 }
 
 /** Shows a failing pass in a condition of its own, since `Failed` is for ever. A finished job keeps its status. */

@@ -162,7 +162,7 @@ describe.concurrent("on a cluster", () => {
     await ns.delete(kinds.Pod, "j-worker-0");
     await ns.settle();
     expect((await ns.list(kinds.Pod)).map(({ metadata }) => metadata.uid === first.metadata.uid)).toEqual([false]);
-    expect((await ns.get(TFJob, "j")).status.replicaStatuses).toEqual({ Worker: { active: 0 } });
+    expect((await ns.get(TFJob, "j")).status.replicaStatuses).toEqual({ Worker: {} });
   });
 
   test("a finished job keeps its status when its spec turns invalid", async (context) => {
