@@ -3,8 +3,10 @@ import { delimiter, join } from "node:path";
 import { type App, ownResources } from "../../shared/define/app.ts";
 import { createLogger, formatLine, type HostLogger } from "../../shared/hosts/log.ts";
 import { resourceName } from "../../shared/kube/types.ts";
+import { conditionsOf } from "../../shared/reconcile/conditions.ts";
 import { formatKey, type Outcome, type PassReport } from "../../shared/reconcile/outcome.ts";
 import { formatDuration } from "../../shared/util/duration.ts";
+import { isObject } from "../../shared/util/json.ts";
 import { printable, truncate } from "../../shared/util/text.ts";
 import type { ControlPlane } from "../local/control-plane.ts";
 
@@ -63,14 +65,14 @@ export class DevOutput {
     );
   }
 
-  pass({ key, outcome, condition, duration }: PassReport): void {
+  pass({ key, outcome, condition, status, duration }: PassReport): void {
     const why = "message" in outcome ? outcome.message : condition?.status === "True" ? "" : condition?.message;
     const reason = condition?.status === "True" ? "" : condition?.reason;
     const parts = [
       this.#paint("dim", new Date().toTimeString().slice(0, 8)),
       printable(`${key.controller} ${formatKey(key)}`),
       this.#paint(OUTCOME_STYLES[outcome.type], outcome.type.padEnd(7)),
-      condition && printable(`${condition.type}=${condition.status}`),
+      printable(condition ? `${condition.type}=${condition.status}` : stateOf(status)),
       printable(truncate([reason, why].filter(Boolean).join(": "), 1000)),
       this.#paint("dim", `(${formatDuration(duration)})`),
     ];
@@ -97,6 +99,14 @@ export class DevOutput {
   #print(...lines: string[]): void {
     if (!this.#muted) process.stdout.write(`${lines.join("\n")}\n`);
   }
+}
+
+/** An external kind has no Ready of ours, so this gives its phase, or else the last of its conditions that is true. */
+function stateOf(status: unknown): string {
+  const { phase, state } = isObject(status) ? status : {};
+  const holding = conditionsOf({ status }).findLast((condition) => condition.status === "True")?.type;
+  const candidates = [phase, isObject(state) ? state.phase : state, holding];
+  return candidates.find((each) => typeof each === "string") ?? "";
 }
 
 /** Plain `kubectl` only if that would run this very program in another terminal. */

@@ -85,10 +85,10 @@ export function createExecutor(options: ExecutorOptions): Executor {
     const waited = queuedAt === undefined ? undefined : Math.max(Date.now() - queuedAt, 0);
     const started = performance.now();
     const ending = await runPass(pass);
-    const { outcome, condition } = ending;
+    const { outcome, condition, status } = ending;
     const duration = performance.now() - started;
     logEnding(log, ending, { cause, attempt: attempt || undefined, ms: Math.round(duration) });
-    onPass?.({ key, kind: common.controller.for.kind, outcome, condition, duration, waited });
+    onPass?.({ key, kind: common.controller.for.kind, outcome, condition, status, duration, waited });
     return outcome;
   };
 }

@@ -32,6 +32,8 @@ export interface PassReport {
   outcome: Outcome;
   /** The controller's own condition, as the pass left it. */
   condition?: Condition | undefined;
+  /** The whole status, as the pass last saw it. */
+  status?: unknown;
   /** Milliseconds. */
   duration: number;
   /** Milliseconds that its wake-up spent on the queue, if that is known. */

@@ -44,6 +44,7 @@ export interface Pass {
 export interface Ending {
   outcome: Outcome;
   condition?: Condition | undefined;
+  status?: unknown;
   /** What was thrown, if anything was. */
   error?: unknown;
 }
@@ -73,7 +74,9 @@ export async function runPass(pass: Pass): Promise<Ending> {
     });
   }
   // A successor that wrote nothing left no fence, so whatever this pass wrote late must be looked at again.
-  return pass.lease.held() ? { ...ending, condition: reporter.condition } : { outcome: { type: "again" } };
+  return pass.lease.held()
+    ? { ...ending, condition: reporter.condition, status: reporter.status }
+    : { outcome: { type: "again" } };
 }
 
 /** The time in which a controller's code may run. Before a host's deadline, some is kept in hand to report. */

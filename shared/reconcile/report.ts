@@ -53,6 +53,10 @@ export class Reporter {
     return findCondition(this.#writer?.object, this.#pass.controller.condition ?? "");
   }
 
+  get status(): unknown {
+    return this.#writer?.object.status;
+  }
+
   notice(object: KubeObject): void {
     this.#status.notice(object);
   }

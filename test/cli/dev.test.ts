@@ -27,7 +27,7 @@ const scratchIn = (folder) => readdirSync(folder).filter((name) => name.startsWi
 test("the sample Site reaches Ready, and Ctrl-C leaves nothing running", async () => {
   const env = { PORT: undefined, LATCH_QUEUE_URL: "not a queue", TMPDIR: tempFolder({ "it's here/.keep": "" }) };
   env.TMPDIR = join(env.TMPDIR, "it's here");
-  const dev = startCli(["dev", "--apply", "functions/samples"], { env });
+  const dev = startCli(["dev", "--crds", "functions/crds", "--apply", "functions/samples/site.yaml"], { env });
   await expect.poll(() => dev.stdout() + dev.stderr(), SLOW).toMatch(/^[\d:]{8} site default\/hello done +Ready=True/m);
   expect(dev.stdout()).toMatch(/ site default\/hello pending Ready=False RollingOut/);
   expect(dev.stdout()).toContain("Pods are simulated");

@@ -1,5 +1,5 @@
 import { type Context, kinds } from "kubelatch";
-import { inBatches } from "./batches.ts";
+import { inBatches } from "../common/batches.ts";
 import { claimsFor, serviceFor } from "./children.ts";
 import type { Plan } from "./decide.ts";
 import { namesPastTheEnd } from "./observe.ts";

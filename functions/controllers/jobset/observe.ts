@@ -1,5 +1,5 @@
 import { type Context, kinds } from "kubelatch";
-import { inBatches } from "./batches.ts";
+import { inBatches } from "../common/batches.ts";
 import { jobName } from "./names.ts";
 import type { Job, JobSet, JobSetObject } from "./resource.ts";
 import { hasNamed } from "./spec.ts";

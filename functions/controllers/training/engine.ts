@@ -8,6 +8,7 @@ import {
   type Resource,
   type Result,
 } from "kubelatch";
+import { inBatches } from "../common/batches.ts";
 import { reportIgnored } from "../common/unsupported.ts";
 import { podFor, serviceFor } from "./children.ts";
 import { CONDITION_TYPES, findTrue, TROUBLE, withCondition, without } from "./conditions.ts";
@@ -18,9 +19,6 @@ import { type Job, requireLegalNames } from "./job.ts";
 import { type JobCondition, type JobStatus, MULTIKUEUE } from "./spec.ts";
 
 type JobContext = Context<Resource<{ metadata: ObjectMeta }, unknown, JobStatus>, unknown>;
-
-/** How many children are written at once. */
-const BATCH = 8;
 
 /** The options that both controllers have. */
 export const common = {
@@ -73,15 +71,6 @@ async function act(job: Job, { create, remove, autoscale }: Plan, ctx: JobContex
   const autoscaler = { metadata: { name: job.name }, spec: job.autoscaler };
   if (autoscale && job.autoscaler) await ctx.apply(kinds.HorizontalPodAutoscaler, autoscaler);
   else await ctx.delete(kinds.HorizontalPodAutoscaler, autoscaler);
-}
-
-/** Throws the first failure in order, so that a job which keeps failing keeps one message. */
-async function inBatches<T>(items: readonly T[], write: (item: T) => Promise<unknown>): Promise<void> {
-  for (let from = 0; from < items.length; from += BATCH) {
-    const writes = items.slice(from, from + BATCH).map(write);
-    await Promise.allSettled(writes);
-    await Promise.all(writes);
-  }
 }
 
 /** Shows a failing pass in a condition of its own, since `Failed` is for ever. A finished job keeps its status. */

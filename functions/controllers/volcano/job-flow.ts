@@ -1,6 +1,6 @@
 import { type Context, defineController } from "kubelatch";
+import { inBatches } from "../common/batches.ts";
 import { reportIgnored } from "../common/unsupported.ts";
-import { inBatches } from "./batches.ts";
 import { type Flow, type FlowStatus, flowEnded, type Job, jobEnded, planFlow } from "./flow-plan.ts";
 import { FLOW_LABEL, jobName, labelValue, requireLabel, TEMPLATE_LABEL } from "./names.ts";
 import { JobFlow, JobTemplate, VOLCANO_MANAGER, VolcanoJob } from "./resources.ts";
@@ -35,7 +35,9 @@ export const jobFlow = defineController({
     const recorded = ({ metadata, status: live }: Job): boolean =>
       flowEnded(status) || jobEnded(live?.state?.phase) || metadata.deletionTimestamp !== undefined;
     await inBatches(jobs.filter(recorded), (job) => release(job, ctx));
-    await inBatches(steps, async ({ name, template }) => template && startStep(flow, name, template.spec, ctx));
+    await inBatches(steps, async ({ name, template }) => template && startStep(flow, name, template.spec, ctx), {
+      independent: true,
+    });
     if (status.state?.phase === "Succeed" && flow.spec.jobRetainPolicy === "delete") {
       await inBatches(jobs, (job) => ctx.delete(VolcanoJob, job));
     }

@@ -1,6 +1,6 @@
 import { defineController, kinds } from "kubelatch";
+import { inBatches } from "../common/batches.ts";
 import { reportIgnored } from "../common/unsupported.ts";
-import { inBatches } from "./batches.ts";
 import { jobEnded } from "./flow-plan.ts";
 import { StandInJob } from "./resources.ts";
 import { checkJob, podsOf, standInStatus } from "./stand-in-plan.ts";

@@ -1,0 +1,5 @@
+import { defineApp } from "kubelatch";
+import app from "../../functions/local-app.ts";
+
+// Queues are cluster-scoped, so on the shared cluster that controller would reach into other tests.
+export default defineApp({ ...app, controllers: app.controllers.filter(({ name }) => name !== "volcano-queue") });
