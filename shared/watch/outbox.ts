@@ -5,6 +5,7 @@ import type { Queue } from "../queue/queue.ts";
 import { pause, retryDelay } from "../util/alarm.ts";
 import { hash } from "../util/hash.ts";
 import { messageOf } from "../util/text.ts";
+import type { Pacer } from "./pacer.ts";
 
 /** The write behind a wake-up. Every watcher that sees it gives it the same id. */
 export interface Change {
@@ -29,6 +30,8 @@ export interface OutboxOptions {
   window: number;
   /** How many changed keys it holds before the watches are no longer read. */
   limit?: number;
+  /** Holds bulk back, for a queue that has no lower lane of its own. */
+  pacer?: Pacer | undefined;
 }
 
 /** Wake-ups in one call to the queue. */
@@ -132,7 +135,7 @@ export class Outbox {
     this.#sending = [];
     // Lets the rest of a list page or of a burst join the batch.
     await Promise.resolve();
-    for (let failures = 0; this.#live.size + this.#bulk.size > 0 && !signal.aborted; ) {
+    for (let failures = 0; this.#live.size + this.#bulkAllowed() > 0 && !signal.aborted; ) {
       const batch = this.#take();
       this.#sending = batch;
       try {
@@ -148,22 +151,31 @@ export class Outbox {
       }
     }
     this.#sending = undefined;
+    if (this.#bulk.size > 0) this.#options.pacer?.whenRoom(signal, () => this.#sending || this.#drain());
+  }
+
+  #bulkAllowed(): number {
+    return Math.min(this.#bulk.size, this.#options.pacer?.allowance ?? BATCH);
   }
 
   /** Changes go first, but a flood of them leaves bulk a share. */
   #take(): Entry[] {
-    const batch: Entry[] = [];
-    const reserved = Math.min(this.#bulk.size, BATCH / 10);
-    for (const [lane, size] of [[this.#live, BATCH - reserved] as const, [this.#bulk, BATCH] as const]) {
-      for (const slot of lane) {
-        if (batch.length === size) break;
-        const entry = this.#entries.get(slot);
-        if (entry) batch.push(entry);
-        lane.delete(slot);
-        this.#entries.delete(slot);
-      }
+    const live = this.#takeFrom(this.#live, BATCH - Math.min(this.#bulkAllowed(), BATCH / 10));
+    const bulk = this.#takeFrom(this.#bulk, Math.min(this.#bulkAllowed(), BATCH - live.length));
+    this.#options.pacer?.spend(bulk.length);
+    return [...live, ...bulk];
+  }
+
+  #takeFrom(lane: Set<string>, count: number): Entry[] {
+    const taken: Entry[] = [];
+    for (const slot of lane) {
+      if (taken.length === count) break;
+      const entry = this.#entries.get(slot);
+      if (entry) taken.push(entry);
+      lane.delete(slot);
+      this.#entries.delete(slot);
     }
-    return batch;
+    return taken;
   }
 
   #openWindow(batch: Entry[]): void {

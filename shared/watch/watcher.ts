@@ -9,6 +9,7 @@ import { SetupError } from "../util/setup-error.ts";
 import { Checkpoint, type Progress } from "./checkpoint.ts";
 import { ChildWatch } from "./children.ts";
 import { Outbox } from "./outbox.ts";
+import { Pacer } from "./pacer.ts";
 import type { ControllerPlan, Plan } from "./plan.ts";
 import { Primaries } from "./primaries.ts";
 import { ReferenceWatch } from "./references.ts";
@@ -18,7 +19,7 @@ import type { Wiring } from "./wiring.ts";
 export interface WatcherOptions {
   plan: Plan;
   api: Api;
-  queue: Pick<Queue, "send" | "durable">;
+  queue: Pick<Queue, "send" | "durable" | "depth">;
   log: Logger;
   /** Milliseconds after which each watch is renewed, and after which every object is woken. */
   timeout: number;
@@ -51,7 +52,11 @@ export function startWatcher(options: WatcherOptions): Watcher {
   const stopping = new AbortController();
   const { signal } = stopping;
   setMaxListeners(0, signal);
-  const outbox = new Outbox({ queue, log, window: queue.durable ? FOLD_WINDOW : 0 });
+  const outbox = new Outbox({
+    queue,
+    log,
+    ...(queue.durable ? { window: FOLD_WINDOW, pacer: new Pacer(queue) } : { window: 0 }),
+  });
   const wiring: Wiring = {
     ...options,
     signal,
