@@ -78,7 +78,7 @@ export async function assemble(options: HostOptions, design: (shared: Shared) =>
 }
 
 /** The HTTP trigger, as the settings describe it. */
-export function triggerRoutes(plan: Plan, queue: Queue, { settings, log, transport }: Shared): Hono {
+export function triggerRoutes(plan: Plan, queue: Omit<Queue, "work">, { settings, log, transport }: Shared): Hono {
   const { LATCH_NAMESPACES: namespaces, LATCH_TOKEN: token } = settings;
   return resyncRoutes({ plan, queue, log, namespaces, api: new Api(transport), auth: { token } });
 }
@@ -88,7 +88,7 @@ const POD_NAMESPACE = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 /** Gives a way to start the watcher as the settings describe it. */
 export async function prepareWatcher(
   plan: Plan,
-  queue: Queue,
+  queue: Omit<Queue, "work">,
   shared: Shared,
   dispatches = false,
 ): Promise<() => Part> {

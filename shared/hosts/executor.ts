@@ -4,9 +4,10 @@ import type { App } from "../define/app.ts";
 import { identityOf } from "../define/identity.ts";
 import { readAppSettings } from "../define/variables.ts";
 import type { Transport } from "../kube/transport.ts";
+import type { Message } from "../queue/message.ts";
 import type { Executor } from "../queue/queue.ts";
 import { formatKey, type Outcome, type PassReport } from "../reconcile/outcome.ts";
-import { type Ending, runPass } from "../reconcile/pass.ts";
+import { type Ending, type Pass, runPass } from "../reconcile/pass.ts";
 import { mapChange, sharedPrimaryList } from "../reconcile/references.ts";
 import { messageOf, stackOf } from "../util/text.ts";
 import type { HostLogger } from "./log.ts";
@@ -22,6 +23,8 @@ export interface ExecutorOptions {
   env?: NodeJS.ProcessEnv | undefined;
   /** All unless given. */
   namespaces?: readonly string[] | undefined;
+  /** A message's object, if the host already has a reading that is fresh enough. */
+  listed?: ((message: Message) => Pass["listed"]) | undefined;
   /** The controllers' clock. */
   now?: () => number;
   onPass?: ((report: PassReport) => void) | undefined;
@@ -70,7 +73,8 @@ export function createExecutor(options: ExecutorOptions): Executor {
       return leave(`it is for build ${message.build}, and this is ${build}`);
     }
 
-    const pass = { ...common, key, cause, attempt, lease, log };
+    const listed = message.type === "wake" ? options.listed?.(message) : undefined;
+    const pass = { key, cause, attempt, lease, log, listed, ...common };
     if (message.type === "changed") {
       const { outcome } = await mapChange(pass, resource ?? "", listPrimaries);
       if (outcome.type === "retry") log.error({ resource, error: outcome.message }, "cannot map a change to keys");

@@ -1,15 +1,37 @@
+import { Api } from "../kube/api.ts";
+import type { Queue } from "../queue/queue.ts";
+import { planOf } from "../watch/plan.ts";
 import { type AppOptions, assemble, prepareWatcher, triggerRoutes } from "./assembly.ts";
 import { localPasses } from "./local-passes.ts";
 import type { Host } from "./process.ts";
 import { openQueue } from "./queue.ts";
+import { ReadAhead } from "./read-ahead.ts";
 
 /** The watcher and the worker in one process. */
 export function startRun(options: AppOptions): Promise<Host> {
   return assemble(options, async (shared) => {
-    const { plan, execute } = localPasses(options, shared);
+    const { LATCH_QUEUE_URL, LATCH_NAMESPACES, LATCH_CONCURRENCY } = shared.settings;
+    const { controllers } = planOf(options.app, options.build);
+    // On SQS, other processes may wake keys and run passes.
+    const readAhead = LATCH_QUEUE_URL
+      ? undefined
+      : new ReadAhead(controllers, new Api(shared.transport), LATCH_NAMESPACES);
+    const { plan, execute } = localPasses(options, shared, readAhead);
     const queue = await openQueue(plan.app, { works: true }, shared);
-    const watch = await prepareWatcher(plan, queue, shared);
-    const routes = triggerRoutes(plan, queue, shared);
-    return { ...plan, routes, start: () => [watch(), queue.work(execute, shared.settings.LATCH_CONCURRENCY)] };
+    const inlet: Omit<Queue, "work"> = {
+      durable: queue.durable,
+      depth: () => queue.depth(),
+      send(wakeups) {
+        readAhead?.note(wakeups);
+        return queue.send(wakeups);
+      },
+    };
+    const watch = await prepareWatcher(plan, inlet, shared);
+    const routes = triggerRoutes(plan, inlet, shared);
+    return {
+      ...plan,
+      routes,
+      start: () => [watch(), queue.work(readAhead?.around(execute) ?? execute, LATCH_CONCURRENCY)],
+    };
   });
 }

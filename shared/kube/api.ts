@@ -16,6 +16,8 @@ export interface ListOptions {
   namespace?: string | undefined;
   selector?: string | undefined;
   metadataOnly?: boolean;
+  /** Objects in a page. */
+  limit?: number;
   signal?: AbortSignal;
 }
 
@@ -76,7 +78,7 @@ export class Api {
       }>({
         method: "GET",
         path: pathOf(kind, { namespace: options.namespace }),
-        query: { limit: PAGE_SIZE, continue: next, labelSelector: options.selector || undefined },
+        query: { limit: options.limit ?? PAGE_SIZE, continue: next, labelSelector: options.selector || undefined },
         accept: options.metadataOnly ? metadataOnly("PartialObjectMetadataList") : undefined,
         signal: options.signal,
       });
@@ -103,12 +105,20 @@ export class Api {
   }
 
   /** Forced server-side apply. The only fences are a `uid` or `resourceVersion` in the object's metadata. */
-  async apply<T = KubeObject>(kind: Kind, address: Address, object: object, manager: string): Promise<T> {
+  async apply<T = KubeObject>(
+    kind: Kind,
+    address: Address,
+    object: object,
+    manager: string,
+    reply?: "metadata",
+  ): Promise<T> {
     const send = <Reply>(content: object): Promise<Reply> =>
       this.transport.request<Reply>({
         method: "PATCH",
         path: objectPath(kind, address),
-        query: { fieldManager: manager, force: true, fieldValidation: "Strict" },
+        // An apply refuses undeclared fields anyway, so on the hot path the server is spared a second parse.
+        query: { fieldManager: manager, force: true, fieldValidation: address.subresource ? "Ignore" : "Strict" },
+        accept: reply && metadataOnly("PartialObjectMetadata"),
         contentType: "application/apply-patch+yaml",
         body: { ...content, apiVersion: apiVersionOf(kind), kind: kind.kind },
       });

@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import type { Lease, Requeue } from "../reconcile/outcome.ts";
 import { setAlarm } from "../util/alarm.ts";
 import { followUp } from "./follow-up.ts";
@@ -8,6 +9,10 @@ const [CHANGES, TIMERS, BULK] = [0, 1, 2] as const;
 type Lane = 0 | 1 | 2;
 /** Whose turn it is. Changes go first, but a flood of them starves neither timers nor a resync. */
 const TURNS: readonly Lane[] = [CHANGES, CHANGES, CHANGES, TIMERS, CHANGES, CHANGES, CHANGES, BULK];
+
+/** A lock in this process cannot be lost while the process lives. */
+const FOR_EVER: Lease = { signal: new AbortController().signal, held: () => true };
+setMaxListeners(0, FOR_EVER.signal);
 
 interface Waiting {
   message: Message;
@@ -109,8 +114,7 @@ export class MemoryQueue implements Queue {
     // This pass's outcome replaces the timer of the one before.
     cancelTimer(track);
     const message = { ...woken, attempt: Math.max(slot.failures, woken.attempt ?? 0) };
-    const lease: Lease = { signal: new AbortController().signal, held: () => true };
-    const { wake, timer } = followUp(message, await execute(message, lease, queuedAt));
+    const { wake, timer } = followUp(message, await execute(message, FOR_EVER, queuedAt));
 
     slot.failures = (timer?.message ?? wake[0])?.attempt ?? 0;
     for (const next of wake) this.#add(next, CHANGES);

@@ -15,6 +15,29 @@ import { allTyped, createReader, typed } from "./reader.ts";
 import type { Reporter } from "./report.ts";
 import type { Scope } from "./scope.ts";
 
+/** Getters in an object literal would be made anew for each pass, and keep all of it alive until a full collection. */
+class Readings {
+  readonly #reporter: Reporter;
+  readonly #scope: Scope;
+
+  constructor(reporter: Reporter, scope: Scope) {
+    this.#reporter = reporter;
+    this.#scope = scope;
+  }
+
+  get status(): Context["status"] {
+    return this.#reporter.earlierFields();
+  }
+
+  get conditions(): Context["conditions"] {
+    return this.#reporter.earlierConditions();
+  }
+
+  get signal(): AbortSignal {
+    return this.#scope.signal;
+  }
+}
+
 /** The `ctx` of one pass. Its methods do not use `this`, so they can be destructured. */
 export function createContext(pass: Pass, scope: Scope, primary: KubeObject, reporter: Reporter): Context {
   const { controller, identity } = pass;
@@ -50,8 +73,10 @@ export function createContext(pass: Pass, scope: Scope, primary: KubeObject, rep
   /** Whatever the controller goes on to catch, nothing may follow a failure of `work`. */
   const vital = <T>(work: Promise<T>): Promise<T> => work.catch((error: Error) => scope.end(error));
 
-  return {
-    ...createReader(pass, scope.api, home),
+  const { get, list } = createReader(pass, scope.api, home);
+  return Object.assign<Readings, Omit<Context, keyof Readings>>(new Readings(reporter, scope), {
+    get,
+    list,
     async owned(kind, where = {}) {
       requireOwns(controller, kind);
       return allTyped(kind, await children.owned(kind, where));
@@ -107,20 +132,13 @@ export function createContext(pass: Pass, scope: Scope, primary: KubeObject, rep
       }
     },
 
-    get status() {
-      return reporter.earlierFields();
-    },
-    get conditions() {
-      return reporter.earlierConditions();
-    },
     saveStatus: (partial) => vital(reporter.save(scope.api, partial)),
     unknownFields: () => unknownFields(controller.for, primary),
     event: ({ type, reason, message, once }) =>
       reporter.addEvent({ type, reason, message, onceFor: once ? [message] : undefined }),
     log: pass.log,
-    signal: scope.signal,
     attempt: pass.attempt,
     settings: pass.settings,
     now: () => new Date(pass.now()),
-  };
+  });
 }

@@ -69,6 +69,15 @@ export class OwnStatus {
     return conditions.length > 0 || emptied ? { ...wanted.fields, conditions } : wanted.fields;
   }
 
+  /** The status once our share is `wanted`, near enough to report on. */
+  after(wanted: Share): JsonObject {
+    const { fields, conditions } = this.share;
+    const replaced = new Set([...conditions, ...wanted.conditions].map(({ type }) => type));
+    const list = [...conditionsOf(this.object).filter(({ type }) => !replaced.has(type)), ...wanted.conditions];
+    const others = Object.entries(this.#status).filter(([field]) => !(field in fields));
+    return { ...Object.fromEntries(others), conditions: list, ...wanted.fields };
+  }
+
   /** The live list with our entries replaced by `wanted`'s, in their order. */
   #wholeList(wanted: Share): Condition[] {
     const ours = new Set([...this.#types, ...wanted.conditions.map(({ type }) => type)]);

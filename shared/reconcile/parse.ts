@@ -1,13 +1,17 @@
 import * as z from "zod";
 import type { Resource } from "../define/resource.ts";
 import type { KubeObject } from "../kube/types.ts";
+import { toJson } from "../util/json.ts";
 import { messageOf } from "../util/text.ts";
 
 export type Parsed = { object: KubeObject; fault?: undefined } | { object?: undefined; fault: string };
 
 /** A copy of the object with its spec validated and defaulted, or what is wrong with the spec. */
 export async function parseObject(resource: Resource, raw: KubeObject): Promise<Parsed> {
-  const object = structuredClone(raw);
+  // The pass relies on the metadata and the status staying as they were read. The bulky rest is shared.
+  const { managedFields, ...metadata } = raw.metadata;
+  const object = { ...raw, metadata: { ...toJson(metadata), managedFields } };
+  if (raw.status !== undefined) object.status = toJson(raw.status);
   if (!resource.spec) return { object: resource.external ? object : { ...object, spec: object.spec ?? {} } };
   const schema = resource.external ? keepingUnknown(resource.spec) : resource.spec;
   try {

@@ -37,6 +37,8 @@ export interface Pass {
   readonly transport: Transport;
   readonly lease: Lease;
   readonly log: Logger;
+  /** The object from a list that was requested after its wake-up and its previous pass, if there is one. */
+  readonly listed?: Promise<KubeObject | undefined> | undefined;
   /** The epoch time, as the controller sees it. */
   now(): number;
 }
@@ -91,7 +93,7 @@ export function openScope({ transport, lease, timeout }: Pass): Scope {
 /** Gives `undefined` when the object has been cleaned up and can be let go. */
 async function callController(pass: Pass, scope: Scope, reporter: Reporter): Promise<Findings | undefined> {
   const { controller } = pass;
-  const found = reporter.begin(await readPrimary(pass, scope.api));
+  const found = reporter.begin((await pass.listed) ?? (await readPrimary(pass, scope.api)));
   if (controller.ignore?.(structuredClone(found))) throw new PassEnded("skipped", "the controller ignores it");
   const leaving = whyLeaving(controller, found);
   if (leaving && !hasFinalizer(pass, found)) throw new PassEnded("skipped", leaving);

@@ -174,6 +174,6 @@ export class Reporter {
         ...(findings.conditions?.map(stamped) ?? this.earlierConditions()),
       ],
     };
-    await this.#status.write(api, wanted, patience);
+    await this.#status.write(api, wanted, { patience, last: true });
   }
 }

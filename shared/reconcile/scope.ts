@@ -9,10 +9,13 @@ import { type Lease, PassEnded } from "./outcome.ts";
 export class Scope {
   readonly api: Api;
   readonly #lease: Lease;
-  readonly #ending = new AbortController();
   readonly #writes = new Set<Promise<unknown>>();
   readonly #deadline: number;
   readonly #late: () => Error;
+  #ended: { reason: Error } | undefined;
+  #interrupt: ((reason: Error) => void) | undefined;
+  /** Made on demand: a signal costs more than the rest of a scope, and many scopes need none. */
+  #aborter: AbortController | undefined;
 
   constructor(transport: Transport, lease: Lease, timeout: number, late: () => Error) {
     this.#lease = lease;
@@ -27,36 +30,45 @@ export class Scope {
   }
 
   get signal(): AbortSignal {
-    return this.#ending.signal;
+    this.#aborter ??= new AbortController();
+    if (this.#ended) this.#aborter.abort(this.#ended.reason);
+    return this.#aborter.signal;
   }
 
   /** Ends the scope at once with `reason`, whatever the code inside it goes on to catch. */
   end(reason: Error): never {
-    this.#ending.abort(reason);
+    this.#stop(reason);
     throw reason;
   }
 
   /** Settles as `work` does or when the scope ends, but never while a write is on its way. */
   async run<T>(work: () => T | Promise<T>): Promise<T> {
-    const lose = (): void => this.#ending.abort(lost());
-    const timer = setTimeout(() => this.#ending.abort(this.#late()), this.#deadline - Date.now());
+    const lose = (): void => this.#stop(lost());
+    const timer = setTimeout(() => this.#stop(this.#late()), this.#deadline - Date.now());
     this.#lease.signal.addEventListener("abort", lose);
     try {
       return await new Promise<T>((resolve, reject) => {
-        this.signal.addEventListener("abort", () => reject(this.signal.reason));
+        this.#interrupt = reject;
         this.#check();
         Promise.resolve(work()).then(resolve, reject);
       });
     } finally {
       clearTimeout(timer);
       this.#lease.signal.removeEventListener("abort", lose);
-      this.#ending.abort(FINISHED);
-      await Promise.allSettled(this.#writes);
+      this.#stop(FINISHED);
+      if (this.#writes.size > 0) await Promise.allSettled(this.#writes);
     }
   }
 
+  #stop(reason: Error): void {
+    if (this.#ended) return;
+    this.#ended = { reason };
+    this.#interrupt?.(reason);
+    this.#aborter?.abort(reason);
+  }
+
   #check(): void {
-    this.signal.throwIfAborted();
+    if (this.#ended) throw this.#ended.reason;
     if (!this.#lease.held()) this.end(lost());
     if (Date.now() > this.#deadline) this.end(this.#late());
   }

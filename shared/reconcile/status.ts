@@ -11,6 +11,13 @@ const RACE_LIMIT = 30_000;
 /** How long it waits for a failing API server, since giving up repeats whatever the pass did. */
 const PATIENCE = 15_000;
 
+export interface WriteOptions {
+  /** Milliseconds to wait for a failing API server. */
+  patience?: number | undefined;
+  /** No write will follow, so the reply need not hold the whole object. */
+  last?: boolean;
+}
+
 /**
  * Writes one pass's status, fenced by resourceVersion: a uid is no fence on a custom resource's status.
  * A conflict costs another read and another apply, never another run of the controller.
@@ -45,13 +52,13 @@ export class StatusWriter {
   }
 
   /** Makes our share of the status `wanted`. Throws `PassEnded` if the object is gone or another pass has written. */
-  async write(api: Api, wanted: Share, patience = PATIENCE): Promise<void> {
+  async write(api: Api, wanted: Share, { patience = PATIENCE, last = false }: WriteOptions = {}): Promise<void> {
     const began = Date.now();
     for (let faults = 0, stale = false; ; stale = true) {
       const tried = this.object.metadata.resourceVersion;
       try {
         if (stale) await this.#refresh(api, wanted);
-        if (!this.#known.holds(wanted)) await this.#apply(api, wanted);
+        if (!this.#known.holds(wanted)) await this.#apply(api, wanted, last);
         return;
       } catch (error) {
         if (isRefusal(error)) throw new Error("the API server refused the status", { cause: error });
@@ -68,11 +75,15 @@ export class StatusWriter {
     }
   }
 
-  async #apply(api: Api, wanted: Share): Promise<void> {
+  async #apply(api: Api, wanted: Share, last: boolean): Promise<void> {
     const { name, namespace, resourceVersion } = this.object.metadata;
     const object = { metadata: { name, namespace, resourceVersion }, status: this.#known.toApply(wanted) };
     const address = { name, namespace, subresource: "status" };
-    this.#known = this.#read(await api.apply(this.#kind, address, object, this.#manager));
+    const stored = await api.apply(this.#kind, address, object, this.#manager, last ? "metadata" : undefined);
+    // The write was fenced, so what the status now holds follows from what was sent.
+    this.#known = this.#read(
+      last ? { ...this.object, metadata: stored.metadata, status: this.#known.after(wanted) } : stored,
+    );
   }
 
   async #refresh(api: Api, wanted: Share): Promise<void> {
