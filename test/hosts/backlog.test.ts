@@ -1,0 +1,91 @@
+import { defineController } from "kubelatch";
+import { expect } from "vitest";
+import { settleAll } from "../../shared/util/settle.ts";
+import { gate, test, until } from "../support/rig.ts";
+
+const names = (count) => Array.from({ length: count }, (_, index) => `w${String(index).padStart(3, "0")}`);
+const isList = ({ path, isWatch, headers }) =>
+  path.endsWith("/widgets") && !isWatch && !headers.accept.includes("Partial");
+const reads = (proxy, name = "w") =>
+  proxy.requests.filter(({ method, path }) => method === "GET" && path.includes(`/widgets/${name}`));
+
+/** 250 objects wait behind the first, whose pass is held. The second's pass is held too, having begun a list. */
+async function backlog(rig, reconcile) {
+  const [Widget, proxy] = await Promise.all([rig.widget(), rig.proxy()]);
+  await settleAll(names(250), (name) => rig.put(Widget, name));
+  const [listed, release] = [gate(), gate()];
+  rig.defer(release.open);
+  const controller = defineController({
+    name: "widget",
+    for: Widget,
+    async reconcile(widget, ctx) {
+      // A list is begun only once the wake-ups have been quiet for a moment.
+      if (widget.metadata.name === "w000") await new Promise((resolve) => setTimeout(resolve, 300));
+      if (widget.metadata.name === "w001") await Promise.all([listed.open(), release.opened]);
+      return reconcile(widget, ctx);
+    },
+  });
+  const start = (env) => rig.start([controller], { proxy, LATCH_CONCURRENCY: "1", ...env });
+  return { Widget, proxy, start, listed: listed.opened, release: release.open };
+}
+
+test("a backlog is read by pages, but a key that is woken after the list reads for itself", async ({ rig }) => {
+  const seen = new Map();
+  const { Widget, proxy, start, listed, release } = await backlog(rig, ({ metadata, spec, status }) => {
+    seen.set(metadata.name, [...(seen.get(metadata.name) ?? []), [spec.size, status.other]]);
+  });
+  const host = await start({ LATCH_TOKEN: "secret" });
+  await listed;
+  await rig.put(Widget, "w050", { size: 2 });
+  await rig.delete(Widget, "w060");
+  await rig.putStatus(Widget, "w070", { other: "theirs" });
+  const request = { method: "POST", headers: { authorization: "Bearer secret" }, body: '{"name":"w070"}' };
+  expect((await fetch(`http://127.0.0.1:${host.port}/resync`, request)).status).toBe(202);
+  // Changes come in order, so once this one is queued the others are.
+  await rig.put(Widget, "last");
+  await until(async () => expect((await host.get("/metrics")).text).toMatch(/^workqueue_depth\{.*\} 249$/m));
+  release();
+
+  await until(() => expect(seen.size).toBe(250));
+  expect(seen.get("w050")).toEqual([[2, undefined]]);
+  expect(seen.get("w060")).toBeUndefined();
+  expect(seen.get("w070")).toEqual([[1, "theirs"]]);
+  expect(reads(proxy).map(({ path }) => path.slice(-4))).toEqual(["w000", "w050", "w060", "w070"]);
+});
+
+test("a resync outdates the list that a backlog was reading", async ({ rig }) => {
+  const seen = [];
+  const { Widget, start, listed, release } = await backlog(rig, ({ metadata, status }) => {
+    if (metadata.name === "w050") seen.push(status.other);
+  });
+  const host = await start({ LATCH_TOKEN: "secret" });
+  await listed;
+  await rig.putStatus(Widget, "w050", { other: "theirs" });
+  const request = { method: "POST", headers: { authorization: "Bearer secret" }, body: "{}" };
+  expect((await fetch(`http://127.0.0.1:${host.port}/resync`, request)).status).toBe(202);
+  release();
+  await until(() => expect(seen).toEqual(["theirs"]));
+});
+
+test("a backlog whose list fails is read key by key", async ({ rig }) => {
+  const { proxy, start, release } = await backlog(rig, () => {});
+  proxy.use((request) => (isList(request) ? { status: 500, body: "no" } : undefined));
+  release();
+  await start();
+  await until(() => expect(rig.passes).toHaveLength(250));
+  expect([proxy.requests.filter(isList).length, reads(proxy).length, rig.errors()]).toEqual([1, 250, []]);
+});
+
+test("on SQS a change overtakes most of a backlog, which still finishes", async ({ rig }) => {
+  const [Widget] = await Promise.all([rig.widget(), rig.useSqs()]);
+  const all = names(900);
+  await settleAll(all, (name) => rig.put(Widget, name));
+  const order = new Set();
+  const ignore = ({ metadata }) => Boolean(order.add(metadata.name));
+  const controllers = [defineController({ name: "widget", for: Widget, ignore, reconcile() {} })];
+  await rig.watch(controllers);
+  await rig.touch(Widget, all.at(-1));
+  await rig.work(controllers);
+  await until(() => expect(order.size).toBe(all.length));
+  expect([...order].indexOf(all.at(-1))).toBeLessThan(all.length * 0.6);
+});
