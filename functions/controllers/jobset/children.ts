@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { InputOf, kinds } from "kubelatch";
+import { fromTemplate } from "../common/metadata.ts";
 import { claimName, coordinatorOf, jobName, PREFIX, subdomainOf } from "./names.ts";
 import type { Job, JobSetObject } from "./resource.ts";
 import { mounts, type ReplicatedJob, replicasOf } from "./spec.ts";
@@ -29,7 +30,7 @@ export function jobFor(jobset: JobSetObject, job: ReplicatedJob, index: number):
       ...spec,
       suspend: jobset.spec.suspend,
       template: {
-        metadata: { ...spec.template.metadata, ...marked(spec.template.metadata) },
+        metadata: { ...fromTemplate(spec.template.metadata), ...marked(spec.template.metadata) },
         spec: {
           ...pod,
           restartPolicy: pod.restartPolicy || "OnFailure",
@@ -103,7 +104,7 @@ export function claimsFor(
   return jobset.spec.volumeClaimPolicies.flatMap(({ templates, retentionPolicy }) =>
     templates.map(({ metadata, spec }) => {
       const labels = { ...metadata.labels, [`${PREFIX}jobset-name`]: jobset.metadata.name };
-      const claim = { metadata: { ...metadata, name: claimName(jobset, metadata.name), labels }, spec };
+      const claim = { metadata: { ...fromTemplate(metadata), name: claimName(jobset, metadata.name), labels }, spec };
       return { claim, retained: retentionPolicy.whenDeleted === "Retain" };
     }),
   );

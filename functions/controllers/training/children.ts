@@ -1,4 +1,5 @@
 import type { InputOf, kinds } from "kubelatch";
+import { fromTemplate } from "../common/metadata.ts";
 import { type Job, leaderOf, type Port, type Replica } from "./job.ts";
 import type { Container } from "./spec.ts";
 
@@ -61,7 +62,8 @@ export function podFor(job: Job, replica: Replica): InputOf<typeof kinds.Pod> {
     containers: containersOf(job, replica),
     restartPolicy: restartPolicy === "ExitCode" ? "Never" : restartPolicy,
   };
-  return { metadata: { ...template.metadata, name: replica.name, labels }, spec: job.connect(spec, replica) };
+  const metadata = { ...fromTemplate(template.metadata), name: replica.name, labels };
+  return { metadata, spec: job.connect(spec, replica) };
 }
 
 export function serviceFor(job: Job, replica: Replica): InputOf<typeof kinds.Service> {
