@@ -8,6 +8,8 @@ import { oneOf, replicaSpecs, runPolicy, status } from "./spec.ts";
 
 const CONTAINER = "tensorflow";
 const PORT = { name: "tfjob-port", containerPort: 2222 };
+/** Each pod's TF_CONFIG lists its peers, and Linux starts no process with a variable over 128 KiB. */
+const MAX_PEERS = 1000;
 
 const spec = z
   .object({
@@ -19,7 +21,18 @@ const spec = z
   .refine(({ tfReplicaSpecs: { Chief, Master } }) => !(Chief && Master), {
     path: ["tfReplicaSpecs", "Master"],
     message: "a job has a Chief or a Master, and not both",
-  });
+  })
+  .refine(({ tfReplicaSpecs, enableDynamicWorker }) => enableDynamicWorker || totalOf(tfReplicaSpecs) <= MAX_PEERS, {
+    path: ["tfReplicaSpecs"],
+    message: `TF_CONFIG lists every replica, so there can be at most ${MAX_PEERS} in all. Use fewer, or set enableDynamicWorker`,
+  })
+  .refine(
+    ({ tfReplicaSpecs: { PS }, enableDynamicWorker }) => !enableDynamicWorker || (PS?.replicas ?? 0) <= MAX_PEERS,
+    {
+      path: ["tfReplicaSpecs", "PS", "replicas"],
+      message: `TF_CONFIG lists every PS, so there can be at most ${MAX_PEERS}`,
+    },
+  );
 
 /** Kubeflow's TFJob. */
 export const TFJob = defineResource({

@@ -68,6 +68,9 @@ const jobStatus = z.object({
 /** A Volcano Job, as a JobFlow sees it: any spec, and a status. */
 export const VolcanoJob = defineResource({ ...batchApi, kind: "Job", status: jobStatus });
 
+/** Every pass of the stand-in holds all of a Job's pods in memory. */
+const MAX_REPLICAS = 10_000;
+
 const size = numeric(z.number().int().min(0));
 const policies = z.array(z.looseObject({ action: z.string().default("") })).default([]);
 const task = z.object({
@@ -88,7 +91,13 @@ export const StandInJob = defineResource({
   kind: "Job",
   spec: lenient(
     z.object({
-      tasks: z.array(task).min(1),
+      tasks: z
+        .array(task)
+        .min(1)
+        .refine(
+          (tasks) => tasks.reduce((total, { replicas }) => total + replicas, 0) <= MAX_REPLICAS,
+          `the stand-in runs at most ${MAX_REPLICAS} replicas in all. Use fewer, or install Volcano`,
+        ),
       minAvailable: size.optional(),
       minSuccess: numeric(z.number().int().min(1)).optional(),
       ttlSecondsAfterFinished: size.optional(),

@@ -237,6 +237,8 @@ test.each([
   ["elasticPolicy.maxReplicas", torch({ Worker: 1 }, { elasticPolicy: { minReplicas: 2, maxReplicas: 1 } })],
   ["tfReplicaSpecs.Master", tf({ chief: 1, Master: 1 })],
   ["tfReplicaSpecs.Worker.replicas", tf({ Worker: 1e9 })],
+  ["tfReplicaSpecs", tf({ PS: 1, Worker: 1000 })],
+  ["tfReplicaSpecs.PS.replicas", tf({ ps: 1001, Worker: 1 }, { enableDynamicWorker: true })],
   ["tfReplicaSpecs.Worker.restartPolicy", tf({ Worker: { restartPolicy: "Sometimes" } })],
   ["tfReplicaSpecs.Worker.template.spec.containers", tf({ Worker: { pod: { containers: [] } } })],
   ["tfReplicaSpecs.Worker.template.spec.containers", tf({ Worker: { container: { name: "other" } } })],
@@ -245,6 +247,11 @@ test.each([
   ["successPolicy", tf({ Worker: 1 }, { successPolicy: "Most" })],
 ])("a fault in %s is refused by name", async (field, job) => {
   expect((await parse(job)).fault?.split(": ")[0]).toBe(`spec.${field}`);
+});
+
+test("a TFJob may have 1,000 replicas, and more workers if they are dynamic", async () => {
+  expect((await parse(tf({ PS: 1, Worker: 999 }))).fault).toBeUndefined();
+  expect((await parse(tf({ PS: 1, Worker: 5000 }, { enableDynamicWorker: true }))).fault).toBeUndefined();
 });
 
 test("a name must leave room for the last worker that the autoscaler may add", async () => {

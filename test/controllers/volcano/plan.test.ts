@@ -123,3 +123,9 @@ test.each([
 });
 
 test("milliseconds are not minutes", () => expect(readDuration("250ms")).toBe(250));
+
+test("the stand-in refuses more than 10,000 replicas in all", () => {
+  const sized = (replicas) => standIn({ tasks: [task("a", { replicas: 5000 }), task("b", { replicas })] });
+  expect(podsOf(sized(5000))).toHaveLength(10_000);
+  expect(() => sized(5001)).toThrow("at most 10000 replicas in all");
+});
