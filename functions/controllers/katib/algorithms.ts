@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { TerminalError } from "kubelatch";
 import * as z from "zod";
 import { numeric } from "../common/lenient.ts";
@@ -52,12 +53,21 @@ export function checkBuiltIn(search: Search): string[] {
 }
 
 /** Runs a built-in algorithm. The same seed and history give the same batch. */
-export function suggest(search: Search, history: readonly Sample[], count: number, seed: string): Batch {
+export async function suggest(
+  search: Search,
+  history: readonly Sample[],
+  count: number,
+  seed: string,
+  signal?: AbortSignal,
+): Promise<Batch> {
   const axes = search.parameters.map(axisOf);
   if (search.algorithm.algorithmName === "grid") return grid(axes, history, count);
   const settings = search.algorithm.algorithmName === "tpe" && tpeSettings.parse(settingsOf(search));
   const samples = [...history];
   while (samples.length < history.length + count) {
+    // TPE on a long history is slow, and other passes share this thread.
+    await setImmediate();
+    signal?.throwIfAborted();
     const random = seeded(`${seed}/${samples.length}`);
     const assignment = settings
       ? tpe(axes, samples, settings, random)

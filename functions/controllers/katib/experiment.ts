@@ -1,19 +1,18 @@
 import { type Context, defineController, type InputOf, kinds, type ObjectOf, TerminalError } from "kubelatch";
 import type * as z from "zod";
+import { inBatches } from "../common/batches.ts";
 import { reportIgnored, unsupported } from "../common/unsupported.ts";
 import { checkBuiltIn } from "./algorithms.ts";
 import { requireStdOut } from "./jobs.ts";
 import { EXPERIMENT_LABEL, Experiment, isChildOf, Suggestion, Trial, UPSTREAM_MANAGERS } from "./resources.ts";
 import { serviceFor, settings } from "./service.ts";
-import { type Assignment, isEmpty, type Manifest } from "./spec.ts";
+import { type Assignment, droppedFields, isEmpty, type Manifest } from "./spec.ts";
 import { conditionsFor, eventReason, stateOf, stateOfObject, timestamp } from "./state.ts";
 import { statusOf, tallyOf } from "./tally.ts";
 import { checkTemplate, loadTemplate, render } from "./template.ts";
 import { experimentFailure, experimentState, isExperimentEnd, trialsWanted } from "./transitions.ts";
 
 type ExperimentObject = ObjectOf<typeof Experiment>;
-
-const AT_ONCE = 5;
 
 /** Asks its Suggestion for assignments, makes a Trial from each stored one, and decides when the search is over. */
 export const experiment = defineController({
@@ -54,11 +53,8 @@ export const experiment = defineController({
         spec: { algorithm: spec.algorithm, resumePolicy: spec.resumePolicy, requests },
       });
       const due = before.waiting.slice(0, Math.max(requests - before.tally.phases.size, 0));
-      while (due.length > 0) {
-        const some = due.splice(0, AT_ONCE).map((stored) => trialFor(object, template, stored));
-        const made = await Promise.all(some.map((trial) => ctx.ensure(Trial, trial)));
-        trials.push(...made.filter((trial) => trial !== undefined));
-      }
+      const made = await inBatches(due, async (stored) => ctx.ensure(Trial, trialFor(object, template, stored)));
+      trials.push(...made.filter((trial) => trial !== undefined));
     }
 
     const { tally, state } = assess();
@@ -91,7 +87,8 @@ async function admit(
   const ignored = serviceFor(spec, ctx.settings) ? [] : checkBuiltIn(spec);
   const template = await loadTemplate(spec.trialTemplate, metadata.namespace, ctx);
   checkTemplate(spec, template);
-  await reportIgnored(ctx, ignored);
+  const source = `spec.trialTemplate.${spec.trialTemplate.configMap ? "configMap" : "trialSpec"}`;
+  await reportIgnored(ctx, [...ignored, ...droppedFields(template).map((field) => `${source}.${field}`)]);
   return template;
 }
 

@@ -45,6 +45,11 @@ const parameter = z
     if (min === undefined || max === undefined) return refuse(min === undefined ? "min" : "max", "is required");
     if (max < min) refuse("max", "must not be less than min");
     if (step !== undefined && step <= 0) refuse("step", "must be positive");
+    // An axis reaches beyond each end by part of a step.
+    const margin = step ?? 0;
+    if (!Number.isFinite(max + margin - (min - margin)))
+      refuse("max", "is too far from min to compute with. Narrow the range");
+    else if (step && !Number.isFinite((max - min) / step)) refuse("step", "is too small for the range. Raise it");
     if (distribution.startsWith("log") && min <= 0) refuse("min", `must be positive for ${distribution}`);
     for (const [field, value] of given) {
       if (type === "int" && !Number.isSafeInteger(value)) refuse(field, "must be a whole number");
@@ -135,6 +140,20 @@ export const experimentSpec = lenient(
 
 export function isEmpty(value: object | undefined): boolean {
   return Object.keys(value ?? {}).length === 0;
+}
+
+/** The paths in a manifest that do not reach its job, which is at `place`. An empty value says nothing. */
+export function droppedFields(
+  { apiVersion, kind, spec, metadata = {}, ...top }: Manifest,
+  place: { name?: string; namespace?: string | undefined } = {},
+): string[] {
+  const { labels, annotations, name, namespace, ...rest } = metadata;
+  const given = (fields: object): string[] =>
+    Object.entries(fields).flatMap(([field, value]) =>
+      value && (typeof value !== "object" || !isEmpty(value)) ? field : [],
+    );
+  const moved = { name: name !== place.name && name, namespace: namespace !== place.namespace && namespace };
+  return [...given(top), ...given({ ...rest, ...moved }).map((field) => `metadata.${field}`)];
 }
 
 export type ExperimentSpec = z.output<typeof experimentSpec>;

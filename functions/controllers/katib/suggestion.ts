@@ -13,6 +13,8 @@ import { isExperimentEnd, isSuggestionEnd, suggestionFailure, suggestionState } 
 
 type Stored = NonNullable<StatusOf<typeof Suggestion>["suggestions"]>;
 type ExperimentObject = ObjectOf<typeof Experiment>;
+type Trials = ReadonlyMap<string, ObjectOf<typeof Trial>>;
+type SuggestionContext = Context<typeof Suggestion, z.output<typeof settings>>;
 
 /** A larger request is met over several passes. */
 const MAX_BATCH = 100;
@@ -37,17 +39,13 @@ export const suggestion = defineController({
     const { suggestions: stored = [], startTime = timestamp(ctx.now()) } = ctx.status;
     const experimentEnded = isExperimentEnd(stateOfObject(owner));
     const missing = experimentEnded ? 0 : object.spec.requests - stored.length;
-    const { assignments, exhausted } =
-      missing > 0 ? await ask(owner, stored, Math.min(missing, MAX_BATCH), ctx) : { assignments: [], exhausted: false };
-    const added = assignments.map((parameterAssignments, index) => ({
-      name: trialName(owner, stored.length + index),
-      parameterAssignments,
-    }));
+    const { added, exhausted } =
+      missing > 0 ? await extend(owner, stored, Math.min(missing, MAX_BATCH), ctx) : { added: [], exhausted: false };
     const state = suggestionState({ exhausted, experimentEnded, resumePolicy: owner.spec.resumePolicy });
     return {
       status: { startTime, suggestions: [...stored, ...added], suggestionCount: stored.length + added.length },
       conditions: conditionsFor("Suggestion", state, ctx.conditions, ctx.now()),
-      requeueAfter: missing > MAX_BATCH && !exhausted ? "1s" : undefined,
+      requeueAfter: missing > added.length && !exhausted ? "1s" : undefined,
     };
   },
 
@@ -57,16 +55,33 @@ export const suggestion = defineController({
   },
 });
 
-async function ask(
+/** The next entries to store. Trials outlive a Suggestion that is deleted, and one that exists keeps its values. */
+async function extend(
   owner: ExperimentObject,
   stored: Stored,
   count: number,
-  ctx: Context<typeof Suggestion, z.output<typeof settings>>,
+  ctx: SuggestionContext,
+): Promise<{ added: Stored; exhausted: boolean }> {
+  const listed = await ctx.list(Trial, { selector: { [EXPERIMENT_LABEL]: owner.metadata.name } });
+  const live = new Map(listed.filter((each) => isChildOf(each, owner)).map((each) => [each.metadata.name, each]));
+  const { assignments, exhausted } = await ask(owner, stored, live, count, ctx);
+  const added = assignments.map((assignment, index) => {
+    const name = trialName(owner, stored.length + index);
+    return { name, parameterAssignments: live.get(name)?.spec.parameterAssignments ?? assignment };
+  });
+  // An assignment that gave way to a Trial's own may still be untried.
+  return { added, exhausted: exhausted && !added.some(({ name }) => live.has(name)) };
+}
+
+async function ask(
+  owner: ExperimentObject,
+  stored: Stored,
+  live: Trials,
+  count: number,
+  ctx: SuggestionContext,
 ): Promise<Batch> {
   const { spec, metadata } = owner;
   const { algorithm, objective, parameters } = spec;
-  const listed = await ctx.list(Trial, { selector: { [EXPERIMENT_LABEL]: metadata.name } });
-  const live = new Map(listed.filter((each) => isChildOf(each, owner)).map((each) => [each.metadata.name, each]));
   const recorded = recordedPhases(owner.status ?? {});
   const history = stored.map(({ name, parameterAssignments: assignment }) => {
     const trial = live.get(name);
@@ -78,7 +93,7 @@ async function ask(
   const url = serviceFor(spec, ctx.settings);
   if (!url) {
     checkBuiltIn(spec);
-    return suggest(spec, history, count, seedOf(spec) ?? metadata.uid);
+    return suggest(spec, history, count, seedOf(spec) ?? metadata.uid, ctx.signal);
   }
   const trials = history.map(({ name, assignment, phase, value }) => ({
     name,

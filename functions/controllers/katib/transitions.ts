@@ -86,9 +86,11 @@ export interface TrialFacts {
 
 export function trialState({ job, success, value }: TrialFacts): State {
   if (!job) return { type: "Failed", reason: "JobLost", message: "the job was deleted before its result was read" };
-  if (isConditionTrue(job, "Failed")) {
-    const { reason, message } = findCondition(job, "Failed") ?? {};
-    const parts = ["the job failed", reason, message].filter(Boolean);
+  // A stalled job waits for a correction, and a Trial never updates its job.
+  const fault = ["Failed", "Stalled"].find((type) => isConditionTrue(job, type));
+  if (fault) {
+    const { reason, message } = findCondition(job, fault) ?? {};
+    const parts = [`the job ${fault.toLowerCase()}`, reason, message].filter(Boolean);
     return { type: "Failed", reason: "TrialFailed", message: parts.join(": ") };
   }
   if (!isConditionTrue(job, success)) return { type: "Running", reason: "TrialRunning", message: "Trial is running" };

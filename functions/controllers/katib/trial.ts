@@ -3,6 +3,7 @@ import { reportIgnored } from "../common/unsupported.ts";
 import { JOB_KINDS, type JobKind, jobKindOf, primaryPods, requireDefaultConditions, requireStdOut } from "./jobs.ts";
 import { objectiveValue, observe } from "./metrics.ts";
 import { isChildOf, type Observation, Trial, UPSTREAM_MANAGERS } from "./resources.ts";
+import { droppedFields } from "./spec.ts";
 import { conditionsFor, eventReason, stateOf, timestamp } from "./state.ts";
 import { trialFailure, trialState } from "./transitions.ts";
 
@@ -40,7 +41,10 @@ export const trial = defineController({
 
     requireDefaultConditions(spec, kind, "spec");
     requireStdOut(spec.metricsCollector, "spec.metricsCollector");
-    await reportIgnored(ctx);
+    await reportIgnored(
+      ctx,
+      droppedFields(spec.runSpec, object.metadata).map((field) => `spec.runSpec.${field}`),
+    );
     // A job that is gone may have finished, so only a Trial that never had one creates it.
     if (!ctx.status.startTime && !job) {
       const { labels, annotations } = spec.runSpec.metadata ?? {};

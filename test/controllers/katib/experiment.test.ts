@@ -114,3 +114,36 @@ test("a service's refusal, or a log with no metric, fails the experiment", SLOW,
   expect(shown(await reaches(ns, "refused", "ExperimentFailed")).message).toContain("no ints");
   expect((await reaches(ns, "mute", "ExperimentFailed")).status.trialMetricsUnavailable).toBe(1);
 });
+
+test("a Suggestion that is made again stores the values that its Trials already have", SLOW, async () => {
+  const ns = await testNamespace({ app });
+  await create(ns, "again", { maxTrialCount: 2 });
+  await ns.settle();
+  const before = await ns.get(Suggestion, "again");
+  expect(before.status.suggestions).toHaveLength(2);
+  // With another range, the algorithm cannot give the same values again.
+  const parameters = [{ name: "x", parameterType: "int", feasibleSpace: { min: "2000", max: "3000" } }];
+  await ns.patch(Experiment, "again", { spec: { parameters } });
+  await ns.delete(Suggestion, "again");
+  await ns.settle();
+  const after = await ns.get(Suggestion, "again");
+  expect(after.metadata.uid).not.toBe(before.metadata.uid);
+  expect(after.status.suggestions).toEqual(before.status.suggestions);
+});
+
+test("template fields that do not reach the job are named", SLOW, async () => {
+  const ns = await testNamespace({ app });
+  const trialSpec = { ...jobWith(), metadata: { finalizers: ["example.com/keep"] }, colour: "red" };
+  await create(ns, "extra", { trialTemplate: { trialSpec } });
+  await ns.settle();
+  const [trial] = await ns.list(Trial);
+  for (const [kind, name, path] of [
+    [Experiment, "extra", "spec.trialTemplate.trialSpec"],
+    [Trial, trial.metadata.name, "spec.runSpec"],
+  ]) {
+    const events = (await ns.events(kind, name)).filter(({ reason }) => reason === "UnsupportedField");
+    expect(events.map(({ message }) => message.split(": ")[1])).toEqual([
+      `${path}.colour, ${path}.metadata.finalizers`,
+    ]);
+  }
+});

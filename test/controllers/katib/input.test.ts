@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { stringify } from "yaml";
 import { objectiveValue, observe } from "../../../functions/controllers/katib/metrics.ts";
 import { askService, serviceFor, settings } from "../../../functions/controllers/katib/service.ts";
-import { experimentSpec } from "../../../functions/controllers/katib/spec.ts";
+import { droppedFields, experimentSpec } from "../../../functions/controllers/katib/spec.ts";
 import { checkTemplate, loadTemplate, render } from "../../../functions/controllers/katib/template.ts";
 import { jobWith, placeholder, specWith, startService } from "./fixtures.ts";
 
@@ -30,6 +30,9 @@ test.each([
   [ranged("double", { min: "2", max: "1" }), "parameters.0.feasibleSpace.max"],
   [ranged("double", { min: "0", max: "1", step: "0" }), "parameters.0.feasibleSpace.step"],
   [ranged("double", { min: "0", max: "1", distribution: "logUniform" }), "parameters.0.feasibleSpace.min"],
+  [ranged("double", { min: "-1e308", max: "1e308" }), "parameters.0.feasibleSpace.max"],
+  [ranged("double", { min: "0", max: "1.7e308", step: "1e308" }), "parameters.0.feasibleSpace.max"],
+  [ranged("double", { min: "0", max: "1e300", step: "1e-300" }), "parameters.0.feasibleSpace.step"],
   [ranged("categorical", { list: [] }), "parameters.0.feasibleSpace.list"],
   [{ parallelTrialCount: 2 }, "parallelTrialCount"],
   [{ maxFailedTrialCount: 2 }, "maxFailedTrialCount"],
@@ -51,6 +54,13 @@ test.each([
 ])("a bad template is refused by name: %#", (trialTemplate, text) => {
   const spec = parsed({ trialTemplate });
   expect(() => checkTemplate(spec, spec.trialTemplate.trialSpec)).toThrow(text);
+});
+
+test("a manifest's place counts as dropped only if it is not the job's, and an empty field never does", () => {
+  const place = { name: "t", namespace: "home" };
+  const droppedWith = (metadata) => droppedFields({ ...jobWith(), metadata, status: {} }, place);
+  expect(droppedWith({ ...place, labels: { a: "b" }, annotations: { a: "b" }, finalizers: [] })).toEqual([]);
+  expect(droppedWith({ name: "u", namespace: "other" })).toEqual(["metadata.name", "metadata.namespace"]);
 });
 
 function fromConfigMap(source, { configMapNamespace = "home", labels = {} } = {}) {

@@ -72,6 +72,7 @@ const CASES = {
     "its job cannot be created, until a retry works": [rules.trialFailure(retrying, false)],
     "its job was deleted before the result was read": [trial(undefined)],
     "its job failed": [trial(holding("Failed"))],
+    "its PyTorchJob or TFJob is `Stalled`, as by an invalid template": [trial(holding("Stalled"))],
     "its job has not ended": [trial({}), trial(holding("SuccessCriteriaMet"))],
     "its job succeeded and printed the objective metric": [trial(holding("Complete"), 0)],
     "its job succeeded without it": [trial(holding("Complete"))],
@@ -87,4 +88,9 @@ test("the documented transitions are what the code does", () => {
     }),
   );
   expect(tableIn("docs/katib.md", "Transitions")).toEqual(rows);
+});
+
+test("a Trial says why its job stalled", () => {
+  const stalled = { type: "Stalled", status: "True", reason: "TFJobFailedValidation", message: "no image" };
+  expect(trial({ status: { conditions: [stalled] } }).message).toBe("the job stalled: TFJobFailedValidation: no image");
 });
