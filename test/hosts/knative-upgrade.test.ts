@@ -36,7 +36,7 @@ test.for([
   expect(passes).toEqual(["test on old", "test on old"]);
   upgrade();
   await vi.advanceTimersByTimeAsync(600_000);
-  expect(passes.slice(2)).toEqual(["upgrade on new"]);
+  expect(passes.slice(2)).toEqual(["resent on new"]);
   expect(vi.getTimerCount()).toBe(0);
 });
 
@@ -48,7 +48,7 @@ test("a key's timer keeps ringing while a wake-up waits for its build, and is no
   expect(passes).toEqual(["test on old", "timer on old", "timer on old"]);
   upgrade();
   await vi.advanceTimersByTimeAsync(60_000);
-  expect(passes).toContain("upgrade on new");
+  expect(passes).toContain("resent on new");
   expect(vi.getTimerCount()).toBe(1);
 });
 

@@ -46,6 +46,6 @@ test("some other server is not taken for a cluster", async () => {
 
 test("a server's words cannot drive the terminal", async () => {
   const { proxy, transport } = await throughProxy();
-  proxy.use(() => ({ status: 502, body: "bad\n\u001b[2Jgateway" }));
-  await expect(checkConnection(transport)).rejects.toThrow("502: bad\\n\\u001b[2Jgateway");
+  proxy.use(() => ({ status: 400, body: "bad\n\u001b[2Jgateway" }));
+  await expect(checkConnection(transport)).rejects.toThrow("400: bad\\n\\u001b[2Jgateway");
 });

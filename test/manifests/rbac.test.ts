@@ -123,7 +123,7 @@ test("two installations of one app share no object", () => {
   expect(ids("red").filter((id) => ids("blue").includes(id))).toEqual([]);
 });
 
-test.for([{ flags: [] }, { flags: ["--lambda", "--watch-namespaces", "default"] }])(
+test.for([{ flags: [] }, { flags: ["--lambda", "--watch-namespaces", "default", "--controllers", "site"] }])(
   "kubectl accepts the command's output with $flags",
   async ({ flags }) => {
     const namespace = await createNamespace();

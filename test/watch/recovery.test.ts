@@ -79,7 +79,8 @@ test("a continue token that expires starts the list again, and no object is left
   const reader = defineController({ name: "reader", for: kinds.ConfigMap, reconcile() {} });
   await rig.start([reader], { proxy, LATCH_NAMESPACES: rig.namespace });
   await passedAll(rig, all);
-  const pages = proxy.requests.filter(isList("configmaps")).map(({ query, status }) => [!!query.continue, status]);
+  const ofMetadata = proxy.requests.filter(({ headers }) => headers.accept.includes("PartialObjectMetadata"));
+  const pages = ofMetadata.filter(isList("configmaps")).map(({ query, status }) => [!!query.continue, status]);
   expect(pages.join(" ")).toBe("false,200 true,410 false,200 true,200");
 });
 
