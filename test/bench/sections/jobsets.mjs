@@ -21,7 +21,7 @@ const spec = {
 
 /** New JobSets of one Job each, in a new namespace. No Job controller runs, so nothing follows the Jobs' creation. */
 export const jobsets = {
-  rounds: 1,
+  rounds: 3,
   title: (sizes) => `${figure(sizes.fewJobSets)} and ${figure(sizes.manyJobSets)} JobSets in one namespace`,
   columns: [column("until each has its Job and status", "seconds", "s"), COLUMNS.memory, COLUMNS.startUp],
 

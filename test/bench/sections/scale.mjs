@@ -40,7 +40,7 @@ export const scale = {
 
 /** The large backlog through SQS. Every request counts, from the start until the objects have been checked. */
 export const sqs = {
-  rounds: 1,
+  rounds: 3,
   title: ({ large }) => `Start-up on ${figure(large)} ReplicaSets, on emulated SQS`,
   columns: [time, rate, cpu, memory, ...EDITS, column("SQS requests a key", "sqsRequestsPerKey")],
 
