@@ -154,9 +154,10 @@ test("moving the clock wakes a requeue when it falls due, and no sooner", async 
 });
 
 test("moving the clock ends a retry's wait", async () => {
+  let calls = 0;
   const ns = await withWidget(
-    appOf((_widget, ctx) => {
-      if (ctx.attempt === 0) throw new RetryAfterError("1h", "rate limited");
+    appOf(() => {
+      if (calls++ === 0) throw new RetryAfterError("1h", "rate limited");
     }),
   );
   await ns.run();
