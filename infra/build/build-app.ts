@@ -1,10 +1,10 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { build, type OutputFile } from "esbuild";
+import { planOf } from "../../shared/sources/watch/plan.ts";
 import { hash } from "../../shared/util/hash.ts";
 import { SetupError } from "../../shared/util/setup-error.ts";
 import { messageOf } from "../../shared/util/text.ts";
-import { planOf } from "../../shared/watch/plan.ts";
 import { esModules, lazyBuiltins, ownLibrary, virtualEntries } from "./bundle-plugins.ts";
 import { BUNDLES, type BundleName, entriesOf } from "./entries.ts";
 import { compileError, findEntry, loadApp } from "./load-app.ts";

@@ -1,5 +1,5 @@
 import { extname, join } from "node:path";
-import type { Plan } from "../../shared/watch/plan.ts";
+import type { Plan } from "../../shared/sources/watch/plan.ts";
 
 export const BUNDLES = ["run", "watch", "work", "serve", "lambda"] as const;
 export type BundleName = (typeof BUNDLES)[number];
@@ -29,7 +29,7 @@ export function entriesOf(appFile: string, plan: Plan): Record<BundleName, strin
     serve: host("startServe", "hosts/serve", app),
     lambda: `
       ${use("createLambda", "hosts/lambda")}
-      ${use("flushOnReturn", "trace/sdk")}
+      ${use("flushOnReturn", "observe/tracer")}
       import app from ${quote(appFile)};
       const lambda = createLambda({ app, ${build} });
       export const [reconcile, timer, http] = [lambda.reconcile, lambda.timer, lambda.http].map(flushOnReturn);`,

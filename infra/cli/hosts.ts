@@ -21,7 +21,7 @@ export const HOSTS: Record<string, HostCommand> = {
     ],
     async load() {
       const { startWatch } = await import("../../shared/hosts/watch.ts");
-      const { planOf } = await import("../../shared/watch/plan.ts");
+      const { planOf } = await import("../../shared/sources/watch/plan.ts");
       return ({ app, build, ...options }) => startWatch({ ...options, plan: planOf(app, build) });
     },
   },

@@ -1,6 +1,6 @@
 import { readSettings } from "../../shared/hosts/settings.ts";
 import { describeAnswer, jsonOf, post } from "../../shared/http/post.ts";
-import type { ResyncRequest } from "../../shared/http/resync-request.ts";
+import type { ResyncRequest } from "../../shared/sources/resync-request.ts";
 import { isObject } from "../../shared/util/json.ts";
 import { SetupError } from "../../shared/util/setup-error.ts";
 import { messageOf } from "../../shared/util/text.ts";

@@ -1,6 +1,6 @@
 // The process that runs one build of the app. It is started before it is needed, so that a reload finds it warm.
 import "../../shared/index.ts";
-import "../../shared/kube/kubeconfig.ts";
+import "../../shared/kube/credentials/kubeconfig.ts";
 import type { App } from "../../shared/define/app.ts";
 import { readAppSettings } from "../../shared/define/variables.ts";
 import { type Host, surviveRejections } from "../../shared/hosts/process.ts";

@@ -1,11 +1,12 @@
 import type { App } from "../../shared/define/app.ts";
 import type { Controller } from "../../shared/define/controller.ts";
 import type { AppOptions } from "../../shared/hosts/assembly.ts";
-import { createLogger, formatLine } from "../../shared/hosts/log.ts";
 import type { Settings } from "../../shared/hosts/settings.ts";
 import type { KubeObject } from "../../shared/kube/types.ts";
-import { conditionsOf } from "../../shared/reconcile/conditions.ts";
-import type { Key, PassReport } from "../../shared/reconcile/outcome.ts";
+import { createLogger, formatLine } from "../../shared/observe/log.ts";
+import type { FinishedPass } from "../../shared/observe/series.ts";
+import type { Key } from "../../shared/reconcile/common/outcome.ts";
+import { conditionsOf } from "../../shared/reconcile/status/conditions.ts";
 import { isObject } from "../../shared/util/json.ts";
 import { truncate } from "../../shared/util/text.ts";
 import { nextPass } from "./next-pass.ts";
@@ -43,7 +44,8 @@ export function observe(
     return { key, kind, shared: app.controllers.filter((each) => each.for.kind === kind).length > 1 };
   }
 
-  function onPass({ key, kind, outcome, condition, status, duration }: PassReport): void {
+  function onPass({ key, kind, outcome, duration }: FinishedPass): void {
+    const { condition, status } = outcome.details ?? {};
     const unmet = condition?.status === "True" ? undefined : condition;
     const why = [unmet?.reason, "message" in outcome ? outcome.message : unmet?.message].filter(Boolean).join(": ");
     const pass = {

@@ -1,6 +1,6 @@
 import { followUp } from "../../shared/queue/follow-up.ts";
-import { rung } from "../../shared/queue/grid.ts";
-import type { Outcome } from "../../shared/reconcile/outcome.ts";
+import { rung } from "../../shared/queue/sqs/grid.ts";
+import type { Outcome } from "../../shared/reconcile/common/outcome.ts";
 import type { NextPass } from "./protocol.ts";
 
 /** No SQS timer is set nearer than this, and no timer for a time that has passed. */

@@ -1,4 +1,4 @@
-import { formatKey, type Outcome } from "../../shared/reconcile/outcome.ts";
+import { formatKey, type Outcome } from "../../shared/reconcile/common/outcome.ts";
 import { formatDuration } from "../../shared/util/duration.ts";
 import { printable, truncate } from "../../shared/util/text.ts";
 import { paint, type Style } from "../terminal/paint.ts";

@@ -1,5 +1,5 @@
 import type { Settings } from "../../shared/hosts/settings.ts";
-import type { Key, Outcome } from "../../shared/reconcile/outcome.ts";
+import type { Key, Outcome } from "../../shared/reconcile/common/outcome.ts";
 import type { CompiledApp } from "../build/load-app.ts";
 import type { Manifest } from "../local/apply.ts";
 

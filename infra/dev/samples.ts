@@ -1,4 +1,4 @@
-import { formatKey } from "../../shared/reconcile/outcome.ts";
+import { formatKey } from "../../shared/reconcile/common/outcome.ts";
 import { SetupError } from "../../shared/util/setup-error.ts";
 import { messageOf } from "../../shared/util/text.ts";
 import { applyManifests, CRD, type Manifest, readManifests } from "../local/apply.ts";

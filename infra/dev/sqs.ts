@@ -4,7 +4,7 @@ import { openQueue } from "../../shared/hosts/queue.ts";
 import { pickControllers } from "../../shared/hosts/settings.ts";
 import { startWatch, type WatchOptions } from "../../shared/hosts/watch.ts";
 import { startWork } from "../../shared/hosts/work.ts";
-import { planOf } from "../../shared/watch/plan.ts";
+import { planOf } from "../../shared/sources/watch/plan.ts";
 
 /** Starts a worker, whose port is the host's, and a watcher, joined by the queues that the settings name. */
 export async function startSplit(options: AppOptions, checkpoint: boolean): Promise<Host> {

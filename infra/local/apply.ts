@@ -2,7 +2,7 @@ import { type Api, pathOf } from "../../shared/kube/api.ts";
 import { isApiError, isConnectionError } from "../../shared/kube/errors.ts";
 import { isDnsLabel, isDnsSubdomain } from "../../shared/kube/names.ts";
 import { apiVersionOf, type Condition, type Kind, type KubeObject } from "../../shared/kube/types.ts";
-import { formatKey } from "../../shared/reconcile/outcome.ts";
+import { formatKey } from "../../shared/reconcile/common/outcome.ts";
 import { pause } from "../../shared/util/alarm.ts";
 import { SetupError } from "../../shared/util/setup-error.ts";
 import { messageOf } from "../../shared/util/text.ts";

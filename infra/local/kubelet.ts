@@ -4,8 +4,8 @@ import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import { Hono } from "hono";
 import { generate } from "selfsigned";
+import { kinds } from "../../shared/define/kinds.ts";
 import type { Api } from "../../shared/kube/api.ts";
-import { kinds } from "../../shared/kube/kinds.ts";
 import { NODE_IP } from "./pods-status.ts";
 
 export const SIMULATOR = "kubelatch-pod-simulator";

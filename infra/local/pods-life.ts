@@ -1,6 +1,6 @@
 import { randomInt } from "node:crypto";
+import { kinds } from "../../shared/define/kinds.ts";
 import { type Api, pathOf } from "../../shared/kube/api.ts";
-import { kinds } from "../../shared/kube/kinds.ts";
 import { setAlarm } from "../../shared/util/alarm.ts";
 import { SIMULATOR } from "./kubelet.ts";
 import { type Exit, hasEnded, type Pod, restartsAfter, type Stage, statusAt } from "./pods-status.ts";

@@ -1,5 +1,5 @@
+import type { kinds } from "../../shared/define/kinds.ts";
 import type { ObjectOf } from "../../shared/define/resource.ts";
-import type { kinds } from "../../shared/kube/kinds.ts";
 
 export type Pod = ObjectOf<typeof kinds.Pod>;
 type Status = NonNullable<Pod["status"]>;

@@ -1,7 +1,7 @@
+import { kinds } from "../../shared/define/kinds.ts";
 import { type Api, metadataOnly, pathOf } from "../../shared/kube/api.ts";
 import { isApiError, isConnectionError } from "../../shared/kube/errors.ts";
-import { kinds } from "../../shared/kube/kinds.ts";
-import { formatKey } from "../../shared/reconcile/outcome.ts";
+import { formatKey } from "../../shared/reconcile/common/outcome.ts";
 import { pause } from "../../shared/util/alarm.ts";
 import { messageOf } from "../../shared/util/text.ts";
 import { type LogSource, startKubelet } from "./kubelet.ts";

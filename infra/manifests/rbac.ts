@@ -1,7 +1,7 @@
 import { type Grant, includesKind, passGrants, watchedKinds } from "../../shared/define/access.ts";
 import type { App } from "../../shared/define/app.ts";
 import { EVENT } from "../../shared/kube/types.ts";
-import { checkpointName } from "../../shared/watch/checkpoint.ts";
+import { checkpointName } from "../../shared/sources/watch/checkpoint.ts";
 import { labelsOf, type ManifestFlags, metadataOf, type Target, targetOf } from "./target.ts";
 
 const RBAC = "rbac.authorization.k8s.io";

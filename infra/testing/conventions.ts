@@ -1,5 +1,5 @@
 import type { KubeObject } from "../../shared/kube/types.ts";
-import { findCondition } from "../../shared/reconcile/conditions.ts";
+import { findCondition } from "../../shared/reconcile/status/conditions.ts";
 import { isObject } from "../../shared/util/json.ts";
 
 /** Throws if the status of an object of our own breaks what kstatus and Flux rely on. */

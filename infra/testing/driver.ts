@@ -1,14 +1,14 @@
 import type { App } from "../../shared/define/app.ts";
 import type { Controller } from "../../shared/define/controller.ts";
-import { createExecutor } from "../../shared/hosts/executor.ts";
-import { createLogger } from "../../shared/hosts/log.ts";
 import { pickControllers, readSettings } from "../../shared/hosts/settings.ts";
 import type { Transport } from "../../shared/kube/transport.ts";
+import { createLogger } from "../../shared/observe/log.ts";
 import { groupOf, type Message } from "../../shared/queue/message.ts";
 import type { Executor } from "../../shared/queue/queue.ts";
-import type { Outcome } from "../../shared/reconcile/outcome.ts";
+import type { Outcome } from "../../shared/reconcile/common/outcome.ts";
 import { settleAll } from "../../shared/util/settle.ts";
 import { SetupError } from "../../shared/util/setup-error.ts";
+import { createExecutor } from "../../shared/worker/local-executor.ts";
 import { MovableClock } from "./clock.ts";
 import type { Territory } from "./objects.ts";
 import { Line, type Saboteur } from "./writes.ts";

@@ -1,10 +1,10 @@
 import { randomBytes } from "node:crypto";
 import type { App } from "../../shared/define/app.ts";
+import { kinds } from "../../shared/define/kinds.ts";
 import type { ObjectOf, Resource } from "../../shared/define/resource.ts";
 import type { Api } from "../../shared/kube/api.ts";
-import { kinds } from "../../shared/kube/kinds.ts";
 import type { Condition, KubeObject } from "../../shared/kube/types.ts";
-import { findCondition } from "../../shared/reconcile/conditions.ts";
+import { findCondition } from "../../shared/reconcile/status/conditions.ts";
 import { formatDuration } from "../../shared/util/duration.ts";
 import { settleAll } from "../../shared/util/settle.ts";
 import { SetupError } from "../../shared/util/setup-error.ts";

@@ -2,7 +2,7 @@ import type { InputOf, ObjectOf, Resource } from "../../shared/define/resource.t
 import type { Address, Api } from "../../shared/kube/api.ts";
 import { formatSelector, type Selector } from "../../shared/kube/selector.ts";
 import { EVENT, type Kind, type KubeObject, resourceName } from "../../shared/kube/types.ts";
-import { typed } from "../../shared/reconcile/reader.ts";
+import { typed } from "../../shared/reconcile/common/reader.ts";
 import { applyManifests, type Manifest, readManifests } from "../local/apply.ts";
 import { checkConventions } from "./conventions.ts";
 

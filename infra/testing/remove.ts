@@ -1,6 +1,6 @@
+import { kinds } from "../../shared/define/kinds.ts";
 import { type Api, pathOf } from "../../shared/kube/api.ts";
 import { isApiError } from "../../shared/kube/errors.ts";
-import { kinds } from "../../shared/kube/kinds.ts";
 import type { Kind, KubeObject } from "../../shared/kube/types.ts";
 import { settleAll } from "../../shared/util/settle.ts";
 import type { Territory } from "./objects.ts";

@@ -1,6 +1,6 @@
 import { ConnectionError } from "../../shared/kube/errors.ts";
 import type { ApiRequest, Transport } from "../../shared/kube/transport.ts";
-import type { Lease } from "../../shared/reconcile/outcome.ts";
+import type { Lease } from "../../shared/reconcile/common/outcome.ts";
 
 /** What goes wrong at a write. */
 export type Mishap = "crash" | "lost reply";

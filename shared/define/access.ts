@@ -1,8 +1,8 @@
-import { kinds } from "../kube/kinds.ts";
 import { EVENT, type Kind, resourceName } from "../kube/types.ts";
 import type { Controller } from "./controller.ts";
 import type { Verb } from "./controller-options.ts";
 import { TerminalError } from "./errors.ts";
+import { kinds } from "./kinds.ts";
 import type { Resource } from "./resource.ts";
 
 export interface Grant {

@@ -1,6 +1,6 @@
 import type { V1PodSpec, V1PodTemplateSpec } from "@kubernetes/client-node";
 import * as z from "zod";
-import type { Wire } from "../kube/kinds.ts";
+import type { Wire } from "./kinds.ts";
 import { keyedList } from "./markers.ts";
 
 type Template = Wire<V1PodTemplateSpec>;

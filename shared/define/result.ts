@@ -22,15 +22,8 @@ export type Result<Status = unknown> = {
   conditions?: readonly AnyCondition[];
   /** All is well, but not finished. */
   pending?: { reason: string; message: string };
-} & (
-  | {
-      /** Look again within this time. */
-      requeueAfter?: Duration;
-      requeueAt?: undefined;
-    }
-  | {
-      /** Look again at this time, and no sooner unless something changes. */
-      requeueAt?: Date;
-      requeueAfter?: undefined;
-    }
-);
+  /** Look again within this time. */
+  requeueAfter?: Duration | undefined;
+  /** Look again at this time, and no sooner unless something changes. Beside `requeueAfter`, the earlier wins. */
+  requeueAt?: Date | undefined;
+};

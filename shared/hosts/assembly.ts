@@ -2,24 +2,24 @@ import { Hono } from "hono";
 import type { App } from "../define/app.ts";
 import { healthRoutes } from "../http/health.ts";
 import { listen } from "../http/listen.ts";
-import { resyncRoutes } from "../http/resync.ts";
 import { Api } from "../kube/api.ts";
 import { connect } from "../kube/connect.ts";
+import { podNamespace } from "../kube/credentials/in-cluster.ts";
 import { checkConnection } from "../kube/explain.ts";
-import { podNamespace } from "../kube/in-cluster.ts";
 import type { Transport } from "../kube/transport.ts";
+import { Metrics } from "../observe/metrics.ts";
+import type { FinishedPass } from "../observe/series.ts";
 import type { Queue } from "../queue/queue.ts";
-import type { PassReport } from "../reconcile/outcome.ts";
-import type { Plan } from "../watch/plan.ts";
-import { startWatcher } from "../watch/watcher.ts";
-import { Metrics } from "./metrics.ts";
+import { resyncRoutes } from "../sources/resync.ts";
+import type { Plan } from "../sources/watch/plan.ts";
+import { startWatcher } from "../sources/watch/watcher.ts";
 import type { Host, HostOptions } from "./process.ts";
 
 /** The options of a host that runs controllers. */
 export interface AppOptions extends HostOptions {
   app: App;
   build: string;
-  onPass?: (report: PassReport) => void;
+  onPass?: (report: FinishedPass) => void;
 }
 
 /** What the parts of one host share. */

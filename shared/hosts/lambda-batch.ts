@@ -2,7 +2,8 @@ import { once } from "node:events";
 import type { Logger } from "../define/context.ts";
 import type { Channel, Received } from "../queue/sqs/channel.ts";
 import type { Duty } from "../queue/sqs/courier.ts";
-import { pause, retryDelay } from "../util/alarm.ts";
+import { pause } from "../util/alarm.ts";
+import { retryDelay } from "../util/retry.ts";
 import { SetupError } from "../util/setup-error.ts";
 import { messageOf } from "../util/text.ts";
 

@@ -1,10 +1,10 @@
 import { handle, type LambdaEvent } from "hono/aws-lambda";
-import { resyncRoutes } from "../http/resync.ts";
 import { Api } from "../kube/api.ts";
 import type { Transport } from "../kube/transport.ts";
+import type { HostLogger } from "../observe/log.ts";
 import type { Post } from "../queue/sqs/post.ts";
-import type { Plan } from "../watch/plan.ts";
-import type { HostLogger } from "./log.ts";
+import { resyncRoutes } from "../sources/resync.ts";
+import type { Plan } from "../sources/watch/plan.ts";
 import type { Settings } from "./settings.ts";
 
 /** What kubelatch itself reads of a function URL's event. */

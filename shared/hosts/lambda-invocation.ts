@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import type { Lease } from "../reconcile/outcome.ts";
+import type { Lease } from "../reconcile/common/outcome.ts";
 import { setAlarm } from "../util/alarm.ts";
 
 /** What kubelatch reads of the context that Lambda gives a handler. */

@@ -1,17 +1,17 @@
 import type { App } from "../define/app.ts";
 import type { Transport } from "../kube/transport.ts";
+import { EmbeddedMetrics } from "../observe/embedded-metrics.ts";
+import { createLogger, type HostLogger } from "../observe/log.ts";
+import type { FinishedPass } from "../observe/series.ts";
+import { type Recorder, recordPass, recordRequest } from "../observe/series.ts";
 import { byGroup, Courier } from "../queue/sqs/courier.ts";
 import { openPosts, type QueueUrls } from "../queue/sqs/open.ts";
-import type { PassReport } from "../reconcile/outcome.ts";
-import { planOf } from "../watch/plan.ts";
+import { planOf } from "../sources/watch/plan.ts";
 import { type BatchResponse, recordsOf, type SqsEvent, settle } from "./lambda-batch.ts";
 import type { UrlEvent, UrlResponse } from "./lambda-http.ts";
 import { during, type Invocation, type LambdaContext } from "./lambda-invocation.ts";
-import { EmbeddedMetrics } from "./lambda-metrics.ts";
-import { createLogger, type HostLogger } from "./log.ts";
 import { surviveRejections } from "./process.ts";
 import { queueUrls } from "./queue.ts";
-import { type Recorder, recordPass, recordRequest } from "./series.ts";
 import { pickControllers, readSettings, type Settings } from "./settings.ts";
 
 export interface LambdaOptions {
@@ -23,7 +23,7 @@ export interface LambdaOptions {
   log?: HostLogger | undefined;
   /** Takes the lines of embedded metrics instead of stdout. */
   writeMetrics?: ((lines: string) => void) | undefined;
-  onPass?: ((report: PassReport) => void) | undefined;
+  onPass?: ((report: FinishedPass) => void) | undefined;
 }
 
 /** Two parameters exactly: Node 24's runtime refuses a handler that declares a third. */
@@ -65,7 +65,7 @@ export function createLambda({ app, build, env = process.env, onPass, ...options
   const reconcile = handler(flush, async () => {
     const { settings, log } = await basics();
     const posts = await openPosts(app.name, urlsOf(settings, true), env);
-    const { createExecutor } = await import("./executor.ts");
+    const { createExecutor } = await import("../worker/local-executor.ts");
     const execute = createExecutor({
       app: picked(settings),
       build,

@@ -1,7 +1,7 @@
 import type { Executor } from "../queue/queue.ts";
-import { type Plan, planOf } from "../watch/plan.ts";
+import { type Plan, planOf } from "../sources/watch/plan.ts";
+import { createExecutor, type ExecutorOptions } from "../worker/local-executor.ts";
 import type { AppOptions, Shared } from "./assembly.ts";
-import { createExecutor, type ExecutorOptions } from "./executor.ts";
 import { pickControllers } from "./settings.ts";
 
 /** The controllers that the settings pick, ready to run in this process and counted in its metrics. */

@@ -1,6 +1,6 @@
+import { createLogger, type HostLogger } from "../observe/log.ts";
 import { messageOf, stackOf } from "../util/text.ts";
 import { collectSooner } from "./heap.ts";
-import { createLogger, type HostLogger } from "./log.ts";
 import { readSettings, type Settings } from "./settings.ts";
 
 export interface HostOptions {

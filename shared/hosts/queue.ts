@@ -1,4 +1,4 @@
-import { MemoryQueue } from "../queue/memory.ts";
+import { MemoryQueue } from "../queue/memory/queue.ts";
 import type { Queue } from "../queue/queue.ts";
 import { openDeadLetters } from "../queue/sqs/dead-letters.ts";
 import { openSqsQueue, type QueueUrls } from "../queue/sqs/open.ts";

@@ -1,11 +1,11 @@
 import { Api } from "../kube/api.ts";
+import { flushOnStop } from "../observe/tracer.ts";
 import type { Queue } from "../queue/queue.ts";
-import { flushOnStop } from "../trace/sdk.ts";
+import { ReadAhead } from "../worker/read-ahead.ts";
 import { type AppOptions, assemble, prepareWatcher, triggerRoutes } from "./assembly.ts";
 import { localPasses } from "./local-passes.ts";
 import type { Host } from "./process.ts";
 import { openQueue } from "./queue.ts";
-import { ReadAhead } from "./read-ahead.ts";
 
 /** The watcher and the worker in one process. */
 export function startRun(options: AppOptions): Promise<Host> {

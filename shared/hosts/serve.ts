@@ -1,9 +1,9 @@
 import { Hono } from "hono";
-import { readEvent } from "../http/event.ts";
 import { refusal, requireToken } from "../http/guards.ts";
-import type { Lease } from "../reconcile/outcome.ts";
-import { flushOnStop } from "../trace/sdk.ts";
+import { flushOnStop } from "../observe/tracer.ts";
+import type { Lease } from "../reconcile/common/outcome.ts";
 import { setAlarm } from "../util/alarm.ts";
+import { readEvent } from "../worker/cloud-event.ts";
 import { type AppOptions, assemble, type Part } from "./assembly.ts";
 import { localPasses } from "./local-passes.ts";
 import type { Host } from "./process.ts";
@@ -27,7 +27,8 @@ export function startServe(options: AppOptions): Promise<Host> {
         passes.delete(pass);
       });
       passes.add(pass);
-      return c.json(await pass);
+      const { details: _details, ...outcome } = await pass;
+      return c.json(outcome);
     });
     const worker: Part = {
       problems: () => (token ? [] : ["LATCH_TOKEN is not set, so every request is refused"]),

@@ -1,7 +1,7 @@
-import { flushOnStop } from "../trace/sdk.ts";
-import type { Plan } from "../watch/plan.ts";
+import { flushOnStop } from "../observe/tracer.ts";
+import type { Plan } from "../sources/watch/plan.ts";
+import { prepareDispatcher } from "../worker/http-executor.ts";
 import { assemble, prepareWatcher, triggerRoutes } from "./assembly.ts";
-import { prepareDispatcher } from "./dispatcher.ts";
 import type { Host, HostOptions } from "./process.ts";
 import { openQueue } from "./queue.ts";
 import { pickControllers } from "./settings.ts";

@@ -1,4 +1,4 @@
-import { flushOnStop } from "../trace/sdk.ts";
+import { flushOnStop } from "../observe/tracer.ts";
 import { type AppOptions, assemble, triggerRoutes } from "./assembly.ts";
 import { localPasses } from "./local-passes.ts";
 import type { Host } from "./process.ts";

@@ -1,7 +1,7 @@
 import { SetupError } from "../util/setup-error.ts";
-import type { Credentials } from "./credentials.ts";
+import type { Credentials } from "./credentials/credentials.ts";
+import { inClusterCredentials } from "./credentials/in-cluster.ts";
 import { httpTransport, type TransportOptions } from "./http-transport.ts";
-import { inClusterCredentials } from "./in-cluster.ts";
 import type { Transport } from "./transport.ts";
 
 export interface ConnectOptions extends TransportOptions {
@@ -29,12 +29,12 @@ async function findCredentials({ kubeconfig, context, env = process.env }: Conne
   const list = kubeconfig || env.KUBECONFIG;
   if (list) {
     // Loaded on demand, so that a pod does not pay for a YAML parser at start.
-    const { kubeconfigCredentials } = await import("./kubeconfig.ts");
+    const { kubeconfigCredentials } = await import("./credentials/kubeconfig.ts");
     return kubeconfigCredentials(list, context, env);
   }
   if (context) throw new SetupError("A context was named, but no kubeconfig. Set KUBECONFIG to the file that has it.");
   const eksCluster = env.LATCH_EKS_CLUSTER?.trim();
-  if (eksCluster) return (await import("./eks.ts")).eksCredentials(eksCluster, env);
+  if (eksCluster) return (await import("./credentials/eks.ts")).eksCredentials(eksCluster, env);
   if (env.KUBERNETES_SERVICE_HOST) return inClusterCredentials(env);
   throw new SetupError(
     "No cluster to connect to: KUBECONFIG is not set, and this is not a pod. " +

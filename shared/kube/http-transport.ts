@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { setAlarm } from "../util/alarm.ts";
 import { messageOf } from "../util/text.ts";
-import type { Credentials, Identity } from "./credentials.ts";
+import type { Credentials, Identity } from "./credentials/credentials.ts";
 import { type ApiError, ConnectionError, isApiError } from "./errors.ts";
 import { Exchange, type OnCancel } from "./exchange.ts";
 import { Pool } from "./pool.ts";

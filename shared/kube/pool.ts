@@ -2,7 +2,7 @@ import http from "node:http";
 import https from "node:https";
 import { createSecureContext } from "node:tls";
 import { urlToHttpOptions } from "node:url";
-import type { Credentials, Identity } from "./credentials.ts";
+import type { Credentials, Identity } from "./credentials/credentials.ts";
 import type { ApiRequest } from "./transport.ts";
 
 /** Below the 60 s at which many load balancers drop an idle connection, so that a write seldom meets a dead one. */

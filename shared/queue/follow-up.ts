@@ -1,7 +1,6 @@
-import type { Requeue } from "../reconcile/outcome.ts";
-import { type Carrier, parentOf } from "../trace/carrier.ts";
+import type { Outcome, Requeue } from "../reconcile/common/outcome.ts";
 import type { Message } from "./message.ts";
-import type { TracedOutcome } from "./queue.ts";
+import { type Carrier, parentOf } from "./trace-context.ts";
 
 /** What a queue must have accepted before it lets go of a message. */
 export interface FollowUp {
@@ -15,7 +14,7 @@ function backoff(attempt: number): number {
 }
 
 /** The one place where an outcome becomes queue actions. */
-export function followUp(message: Message, outcome: TracedOutcome): FollowUp {
+export function followUp(message: Message, outcome: Outcome): FollowUp {
   const { attempt = 0, type, controller, resource, namespace, name, source, since = Date.now() } = message;
   // A pass's own follow-up starts a new trace that links back to it, or one trace would grow for ever.
   const linked: Carrier | undefined = outcome.traceparent ? { links: [outcome.traceparent] } : undefined;

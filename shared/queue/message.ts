@@ -1,5 +1,5 @@
-import type { Key } from "../reconcile/outcome.ts";
-import type { Carrier } from "../trace/carrier.ts";
+import type { Key } from "../reconcile/common/outcome.ts";
+import type { Carrier } from "./trace-context.ts";
 
 /** The length at which a `source` is cut. */
 export const MOST_SOURCE = 320;

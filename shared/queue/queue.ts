@@ -1,4 +1,4 @@
-import type { Lease, Outcome } from "../reconcile/outcome.ts";
+import type { Lease, Outcome } from "../reconcile/common/outcome.ts";
 import type { Message } from "./message.ts";
 
 export interface Wakeup {
@@ -9,11 +9,8 @@ export interface Wakeup {
   bulk?: boolean;
 }
 
-/** An outcome, with the span of its pass if that was traced. */
-export type TracedOutcome = Outcome & { traceparent?: string | undefined };
-
 /** Runs a message's pass, in this process or another. It never throws. `queuedAt` is an epoch time. */
-export type Executor = (message: Message, lease: Lease, queuedAt?: number) => Promise<TracedOutcome>;
+export type Executor = (message: Message, lease: Lease, queuedAt?: number) => Promise<Outcome>;
 
 export interface Worker {
   /** Why it cannot take messages. Empty when it can. */

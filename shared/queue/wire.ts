@@ -1,8 +1,8 @@
 import * as z from "zod";
 import { isDnsLabel, isObjectName } from "../kube/names.ts";
-import { carrierShape } from "../trace/carrier.ts";
 import { isObject } from "../util/json.ts";
 import { type Message, MOST_SOURCE } from "./message.ts";
+import { carrierShape } from "./trace-context.ts";
 
 /** The version of the message format. Adding an optional field does not change it. */
 const VERSION = 1;

@@ -1,19 +1,19 @@
 import { declaresUse, includesKind, requireAccess, requireOwns } from "../define/access.ts";
 import type { Context, Guard, Target } from "../define/context.ts";
+import { kinds } from "../define/kinds.ts";
 import type { Resource } from "../define/resource.ts";
 import { pathOf } from "../kube/api.ts";
 import { isApiError } from "../kube/errors.ts";
-import { kinds } from "../kube/kinds.ts";
 import { apiVersionOf, type KubeObject } from "../kube/types.ts";
-import { Children, isTerminatingNamespace } from "./children.ts";
-import { deleteObject, patchObject, requireUnchanged } from "./edits.ts";
-import { PassEnded } from "./outcome.ts";
-import { unknownFields } from "./parse.ts";
-import type { Pass } from "./pass.ts";
+import { Children, isTerminatingNamespace } from "./children/children.ts";
+import { deleteObject, patchObject, requireUnchanged } from "./children/edits.ts";
+import { PassEnded } from "./common/outcome.ts";
+import { unknownFields } from "./common/parse.ts";
+import type { Pass } from "./common/pass-input.ts";
+import { allTyped, createReader, typed } from "./common/reader.ts";
+import type { Scope } from "./common/scope.ts";
 import { applyMetadata } from "./primary.ts";
-import { allTyped, createReader, typed } from "./reader.ts";
-import type { Reporter } from "./report.ts";
-import type { Scope } from "./scope.ts";
+import type { Reporter } from "./status/reporter.ts";
 
 /** Getters in an object literal would be made anew for each pass, and keep all of it alive until a full collection. */
 class Readings {

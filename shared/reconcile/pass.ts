@@ -1,59 +1,23 @@
-import type { Logger, Settings } from "../define/context.ts";
 import type { Controller } from "../define/controller.ts";
 import type { Failure } from "../define/controller-options.ts";
 import { isTerminalError, retryTime, TerminalError } from "../define/errors.ts";
-import type { Identity } from "../define/identity.ts";
+import type { Result } from "../define/result.ts";
 import type { Api } from "../kube/api.ts";
 import { requirementsOf, satisfies } from "../kube/selector.ts";
-import type { Transport } from "../kube/transport.ts";
-import type { Condition, KubeObject } from "../kube/types.ts";
+import type { KubeObject } from "../kube/types.ts";
 import { formatDuration } from "../util/duration.ts";
+import type { JsonObject } from "../util/json.ts";
 import { messageOf } from "../util/text.ts";
-import { Children, isTerminatingNamespace } from "./children.ts";
+import { Children, isTerminatingNamespace } from "./children/children.ts";
+import { NameTaken, type Outcome, PassEnded } from "./common/outcome.ts";
+import { parseObject } from "./common/parse.ts";
+import type { Pass } from "./common/pass-input.ts";
+import { Scope } from "./common/scope.ts";
+import { inherit } from "./common/take-over.ts";
 import { createContext } from "./context.ts";
-import { type Key, type Lease, NameTaken, type Outcome, PassEnded } from "./outcome.ts";
-import { parseObject } from "./parse.ts";
 import { addFinalizer, hasFinalizer, readPrimary, removeFinalizer, takeOverStatus } from "./primary.ts";
-import { Reporter } from "./report.ts";
-import { type Findings, readResult } from "./result.ts";
-import { Scope } from "./scope.ts";
-import { inherit } from "./take-over.ts";
-
-/** One run of one controller on one key. */
-export interface Pass {
-  readonly controller: Controller;
-  readonly identity: Identity;
-  /** The field managers of the other controllers of this kind. */
-  readonly siblings: readonly string[];
-  readonly settings: Settings;
-  /** The namespaces that this host looks after. All unless given. */
-  readonly namespaces: readonly string[] | undefined;
-  readonly key: Key;
-  /** What woke it. */
-  readonly cause: string;
-  readonly attempt: number;
-  /** Milliseconds that the controller may take. */
-  readonly timeout: number;
-  readonly transport: Transport;
-  readonly lease: Lease;
-  readonly log: Logger;
-  /** The object from a list that was requested after its wake-up and its previous pass, if there is one. */
-  readonly listed?: Promise<KubeObject | undefined> | undefined;
-  /** Whether the transport makes every write a dry run. */
-  readonly dryRun?: boolean | undefined;
-  /** The epoch time, as the controller sees it. */
-  now(): number;
-}
-
-export interface Ending {
-  outcome: Outcome;
-  condition?: Condition | undefined;
-  status?: unknown;
-  /** What the controller said that it is waiting for. */
-  pending?: Findings["pending"];
-  /** What was thrown, if anything was. */
-  error?: unknown;
-}
+import { Reporter } from "./status/reporter.ts";
+import { checkResult, requeueOf } from "./status/result.ts";
 
 /** Reporting has time of its own, so that a pass that ran out of time can still say so. */
 const REPORT_TIMEOUT = 45_000;
@@ -63,27 +27,27 @@ const EVENTS_TIMEOUT = 10_000;
 const NAME_TAKEN_RETRY = 16_000;
 
 /** Turns a key into an outcome. It never throws, and knows no queue and no host. */
-export async function runPass(pass: Pass): Promise<Ending> {
+export async function runPass(pass: Pass): Promise<Outcome> {
   const scope = openScope(pass);
   const reporter = new Reporter(pass);
-  let ending: Ending;
+  let outcome: Outcome;
   try {
-    const findings = await scope.run(() => callController(pass, scope, reporter));
-    await report(pass, (api) => (findings ? reporter.success(api, findings) : release(pass, api, reporter)));
-    const { pending, requeue } = findings ?? {};
-    ending = { outcome: { type: pending ? "pending" : "done", requeue }, pending };
+    const result = await scope.run(() => callController(pass, scope, reporter));
+    await report(pass, (api) => (result ? reporter.success(api, result) : release(pass, api, reporter)));
+    const pending = result?.pending;
+    const requeue = result && requeueOf(result, pass.now());
+    outcome = { type: pending ? "pending" : "done", requeue, details: { pending } };
   } catch (error) {
-    ending = await fail(pass, reporter, error);
+    outcome = await fail(pass, reporter, error);
   }
-  if (reporter.hasEvents && !["again", "skipped"].includes(ending.outcome.type)) {
+  if (reporter.hasEvents && !["again", "skipped"].includes(outcome.type)) {
     await report(pass, (api) => reporter.sendEvents(api), EVENTS_TIMEOUT).catch((error: unknown) => {
       pass.log.warn({ error: messageOf(error) }, "could not record an event");
     });
   }
   // A successor that wrote nothing left no fence, so whatever this pass wrote late must be looked at again.
-  return pass.lease.held()
-    ? { ...ending, condition: reporter.condition, status: reporter.status }
-    : { outcome: { type: "again" } };
+  if (!pass.lease.held()) return { type: "again" };
+  return { ...outcome, details: { ...outcome.details, condition: reporter.condition, status: reporter.status } };
 }
 
 /** The time in which a controller's code may run. Before a host's deadline, some is kept in hand to report. */
@@ -96,7 +60,7 @@ export function openScope({ transport, lease, timeout }: Pass): Scope {
 }
 
 /** Gives `undefined` when the object has been cleaned up and can be let go. */
-async function callController(pass: Pass, scope: Scope, reporter: Reporter): Promise<Findings | undefined> {
+async function callController(pass: Pass, scope: Scope, reporter: Reporter): Promise<Result<JsonObject> | undefined> {
   const { controller } = pass;
   const found = reporter.begin((await pass.listed) ?? (await readPrimary(pass, scope.api)));
   if (controller.ignore?.(structuredClone(found))) throw new PassEnded("skipped", "the controller ignores it");
@@ -111,7 +75,7 @@ async function callController(pass: Pass, scope: Scope, reporter: Reporter): Pro
 
   if (!object) throw new TerminalError("InvalidSpec", fault);
   if (controller.finalize) reporter.notice(await addFinalizer(pass, scope.api, raw));
-  return readResult(controller, await controller.reconcile(object, ctx));
+  return checkResult(controller, await controller.reconcile(object, ctx));
 }
 
 /** The children go first, since the earlier manager's record on the status is what says that there is work left. */
@@ -126,11 +90,11 @@ function whyLeaving({ selector }: Controller, { metadata }: KubeObject): string 
   return selector && !satisfies(metadata.labels, requirementsOf(selector)) ? "the selector does not match" : undefined;
 }
 
-async function cleanUp(pass: Pass, finalize: () => unknown): Promise<Findings | undefined> {
+async function cleanUp(pass: Pass, finalize: () => unknown): Promise<Result<JsonObject> | undefined> {
   try {
-    const findings = readResult(pass.controller, await finalize());
-    if (!findings.pending && !findings.requeue) return undefined;
-    return { ...findings, pending: findings.pending ?? { reason: "Finalizing", message: "cleanup has not finished" } };
+    const result = checkResult(pass.controller, await finalize());
+    if (!result.pending && !requeueOf(result, pass.now())) return undefined;
+    return { ...result, pending: result.pending ?? { reason: "Finalizing", message: "cleanup has not finished" } };
   } catch (error) {
     if (!inDyingNamespace(pass, error)) throw error;
     pass.log.warn({ error: messageOf(error) }, "cleanup can never create this, so the object is let go");
@@ -148,10 +112,11 @@ function inDyingNamespace({ key }: Pass, error: unknown): boolean {
   return isTerminatingNamespace(error) && messageOf(error).includes(`namespace ${key.namespace} `);
 }
 
-async function fail(pass: Pass, reporter: Reporter, error: unknown): Promise<Ending> {
-  if (error instanceof PassEnded) return { outcome: error.outcome, error };
+async function fail(pass: Pass, reporter: Reporter, error: unknown): Promise<Outcome> {
+  const details = { error };
+  if (error instanceof PassEnded) return { ...error.outcome, details };
   // The primary is about to go with its namespace.
-  if (inDyingNamespace(pass, error)) return { outcome: { type: "skipped" }, error };
+  if (inDyingNamespace(pass, error)) return { type: "skipped", details };
   const message = messageOf(error);
   const terminal = isTerminalError(error);
   const failure: Failure = { reason: terminal ? error.reason : "Retrying", message, terminal };
@@ -162,11 +127,11 @@ async function fail(pass: Pass, reporter: Reporter, error: unknown): Promise<End
   } as const;
   try {
     await report(pass, (api) => reporter.failure(api, failure));
-    return { outcome: terminal ? { type: "stalled", message } : { ...retry, message }, error };
+    return terminal ? { type: "stalled", message, details } : { ...retry, message, details };
   } catch (unreported) {
     const limited = retry.notBefore !== undefined;
-    if (unreported instanceof PassEnded && !limited) return { outcome: unreported.outcome, error: unreported };
-    return { outcome: { ...retry, message: `${message} (not reported: ${messageOf(unreported)})` }, error };
+    if (unreported instanceof PassEnded && !limited) return { ...unreported.outcome, details: { error: unreported } };
+    return { ...retry, message: `${message} (not reported: ${messageOf(unreported)})`, details };
   }
 }
 

@@ -1,12 +1,12 @@
 import { appliedBy } from "../define/identity.ts";
 import type { Api } from "../kube/api.ts";
 import { isApiError } from "../kube/errors.ts";
+import { alreadyApplied, below } from "../kube/managed-fields.ts";
 import type { KubeObject } from "../kube/types.ts";
-import { MAX_RACES } from "./edits.ts";
-import { alreadyApplied, below } from "./fields.ts";
-import { PassEnded } from "./outcome.ts";
-import type { Pass } from "./pass.ts";
-import { inherit } from "./take-over.ts";
+import { MAX_RACES } from "./children/edits.ts";
+import { PassEnded } from "./common/outcome.ts";
+import type { Pass } from "./common/pass-input.ts";
+import { inherit } from "./common/take-over.ts";
 
 // The reads and writes of a primary object, its status aside.
 

@@ -5,10 +5,11 @@ import { isDnsLabel, isObjectName } from "../kube/names.ts";
 import { requirementsOf, satisfies } from "../kube/selector.ts";
 import { type Kind, type KubeObject, resourceName } from "../kube/types.ts";
 import { messageOf } from "../util/text.ts";
-import { formatKey, type Key } from "./outcome.ts";
-import { parseObject } from "./parse.ts";
-import { type Ending, openScope, type Pass } from "./pass.ts";
-import { createReader, listObjects } from "./reader.ts";
+import { formatKey, type Key, type Outcome } from "./common/outcome.ts";
+import { parseObject } from "./common/parse.ts";
+import type { Pass } from "./common/pass-input.ts";
+import { createReader, listObjects } from "./common/reader.ts";
+import { openScope } from "./pass.ts";
 
 type Name = Omit<Key, "controller">;
 
@@ -40,7 +41,7 @@ export function sharedPrimaryList(pass: Pick<Pass, "controller" | "namespaces" |
 }
 
 /** Turns a change to the object `pass.key` of a watched `resource` into the keys that it concerns. */
-export async function mapChange(pass: Pass, resource: string, listPrimaries: PrimaryList): Promise<Ending> {
+export async function mapChange(pass: Pass, resource: string, listPrimaries: PrimaryList): Promise<Outcome> {
   const { controller, key, namespaces } = pass;
   const changed = { namespace: key.namespace, name: key.name };
   const scope = openScope(pass);
@@ -56,9 +57,9 @@ export async function mapChange(pass: Pass, resource: string, listPrimaries: Pri
     const names = (await scope.run(() => Promise.all(watches.map(concerned)))).flat();
     const ours = names.filter(({ namespace }) => !namespace || !namespaces || namespaces.includes(namespace));
     const keys = new Map(ours.map((name) => [formatKey(name), { controller: controller.name, ...name }]));
-    return { outcome: { type: "wake", keys: [...keys.values()] } };
+    return { type: "wake", keys: [...keys.values()] };
   } catch (error) {
-    return { outcome: pass.lease.held() ? { type: "retry", message: messageOf(error) } : { type: "again" }, error };
+    return pass.lease.held() ? { type: "retry", message: messageOf(error) } : { type: "again" };
   }
 }
 

@@ -25,8 +25,3 @@ export function pause(ms: number, signal?: AbortSignal): Promise<void> {
     signal?.addEventListener("abort", finish);
   });
 }
-
-/** How long to wait after `failures` in a row at something that should work: 0.1 s to 5 s, with jitter. */
-export function retryDelay(failures: number): number {
-  return Math.min(100 * 2 ** failures, 5000) * (0.5 + Math.random() / 2);
-}

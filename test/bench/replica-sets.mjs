@@ -1,4 +1,4 @@
-import { kinds } from "../../dist/shared/kube/kinds.js";
+import { kinds } from "../../dist/shared/define/kinds.js";
 import { progress } from "./print.mjs";
 
 export const { ReplicaSet } = kinds;

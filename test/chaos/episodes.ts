@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { kinds } from "kubelatch";
 import { expect } from "vitest";
-import { checkpointName } from "../../shared/watch/checkpoint.ts";
+import { checkpointName } from "../../shared/sources/watch/checkpoint.ts";
 import { holdFirst, isStatusWrite, until } from "../support/rig.ts";
 import { type Fleet, passesOf, untilLogged, VISIBILITY } from "./fleet.ts";
 import { SQS_DOWN } from "./storm.ts";

@@ -25,7 +25,7 @@ const MUTATIONS = [
   },
   {
     name: "a status write has no fence",
-    file: "shared/reconcile/status.ts",
+    file: "shared/reconcile/status/writer.ts",
     find: "metadata: { name, namespace, resourceVersion }",
     replace: "metadata: { name, namespace }",
     episode: (fleet) => freeze(fleet, { successorWrites: true, inFlight: true }),
@@ -33,7 +33,7 @@ const MUTATIONS = [
   },
   {
     name: "a checkpoint does not wait for its wake-ups",
-    file: "shared/watch/checkpoint.ts",
+    file: "shared/sources/watch/checkpoint.ts",
     find: "await outbox.sent()",
     replace: "true",
     episode: watchersDieInOutage,

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { claimsFor, jobFor } from "../../functions/controllers/jobset/children.ts";
 import { StandInJob } from "../../functions/controllers/volcano/resources.ts";
 import { podsOf } from "../../functions/controllers/volcano/stand-in-plan.ts";
-import { parseObject } from "../../shared/reconcile/parse.ts";
+import { parseObject } from "../../shared/reconcile/common/parse.ts";
 import { JobSet } from "./jobset/support.ts";
 import { childrenOf, tf } from "./training/support.ts";
 

@@ -1,6 +1,6 @@
 import { kinds } from "kubelatch";
 import { expect, test } from "vitest";
-import { checkpointName } from "../../shared/watch/checkpoint.ts";
+import { checkpointName } from "../../shared/sources/watch/checkpoint.ts";
 import { api, unique } from "../support/cluster.ts";
 import { deploy, HOSTS, sharedApp } from "../support/hosts.ts";
 import { conditionOf, until } from "../support/rig.ts";

@@ -1,6 +1,6 @@
 import { build } from "esbuild";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { MemoryQueue } from "../../shared/queue/memory.ts";
+import { MemoryQueue } from "../../shared/queue/memory/queue.ts";
 import { ROOT } from "../support/process.ts";
 
 const wake = (extra) => ({ id: "id", message: { type: "wake", controller: "c", name: "w", cause: "test", ...extra } });
@@ -55,6 +55,6 @@ test("a key's timer keeps ringing while a wake-up waits for its build, and is no
 test("the watcher holds no code that runs a pass", async () => {
   const options = { absWorkingDir: ROOT, bundle: true, write: false, metafile: true, packages: "external" };
   const { metafile } = await build({ ...options, entryPoints: ["shared/hosts/watch.ts"], platform: "node" });
-  expect(Object.keys(metafile.inputs)).toContain("shared/hosts/dispatcher.ts");
+  expect(Object.keys(metafile.inputs)).toContain("shared/worker/http-executor.ts");
   expect(Object.keys(metafile.inputs)).not.toContain("shared/reconcile/pass.ts");
 });

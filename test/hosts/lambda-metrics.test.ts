@@ -1,9 +1,9 @@
 import { defineController, kinds, TerminalError } from "kubelatch";
 import { expect } from "vitest";
 import * as z from "zod";
-import { EmbeddedMetrics } from "../../shared/hosts/lambda-metrics.ts";
-import { Metrics } from "../../shared/hosts/metrics.ts";
-import { recordPass, recordRequest, SERIES } from "../../shared/hosts/series.ts";
+import { EmbeddedMetrics } from "../../shared/observe/embedded-metrics.ts";
+import { Metrics } from "../../shared/observe/metrics.ts";
+import { recordPass, recordRequest, SERIES } from "../../shared/observe/series.ts";
 import { openPost } from "../../shared/queue/sqs/open.ts";
 import { api } from "../support/cluster.ts";
 import { lambdaContext, receiveEvent, rigLambda, urlEvent } from "../support/lambda.ts";

@@ -10,7 +10,7 @@ import { defineApp, defineController, TerminalError } from "kubelatch";
 import { expect } from "vitest";
 import { alertRulesOf } from "../../infra/manifests/alert-rules.ts";
 import { targetOf } from "../../infra/manifests/target.ts";
-import { Metrics } from "../../shared/hosts/metrics.ts";
+import { Metrics } from "../../shared/observe/metrics.ts";
 import { gate, test, until } from "../support/rig.ts";
 import { inTens, names, sizer, sqsOutage } from "../watch/support.ts";
 

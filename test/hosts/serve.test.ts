@@ -1,7 +1,7 @@
 import { defineController, kinds } from "kubelatch";
 import { expect } from "vitest";
-import { readOutcome, writeEvent } from "../../shared/http/event.ts";
 import { encode } from "../../shared/queue/wire.ts";
+import { readOutcome, writeEvent } from "../../shared/worker/cloud-event.ts";
 import { BEARER, controller, post, postUnfinished, serve, TOKEN, urlOf } from "../http/support.ts";
 import { gate, test, until } from "../support/rig.ts";
 

@@ -1,7 +1,7 @@
 import { defineApp } from "kubelatch";
 import { expect } from "vitest";
-import { resyncRoutes } from "../../shared/http/resync.ts";
-import { planOf } from "../../shared/watch/plan.ts";
+import { resyncRoutes } from "../../shared/sources/resync.ts";
+import { planOf } from "../../shared/sources/watch/plan.ts";
 import { api, createNamespace } from "../support/cluster.ts";
 import { gate, test, until } from "../support/rig.ts";
 import { BEARER, controller, post, postUnfinished, startKnative, TOKEN, urlOf } from "./support.ts";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { kinds } from "../../shared/define/kinds.ts";
 import { Api } from "../../shared/kube/api.ts";
-import { kinds } from "../../shared/kube/kinds.ts";
 import { api, createNamespace, unique } from "../support/cluster.ts";
 import { failure, throughProxy } from "./fixtures.ts";
 

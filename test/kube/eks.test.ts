@@ -1,5 +1,5 @@
 import { afterEach, expect, test, vi } from "vitest";
-import { eksToken } from "../../shared/kube/eks-token.ts";
+import { eksToken } from "../../shared/kube/credentials/eks-token.ts";
 import { cluster, createNamespace } from "../support/cluster.ts";
 import { presignedByAws4, startEks, urlOf } from "./eks-support.ts";
 import { account, failure, open, whoAmI } from "./fixtures.ts";

@@ -5,8 +5,8 @@ import { delimiter, join } from "node:path";
 import { inspect } from "node:util";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { stringify } from "yaml";
+import { inClusterCredentials } from "../../shared/kube/credentials/in-cluster.ts";
 import { httpTransport } from "../../shared/kube/http-transport.ts";
-import { inClusterCredentials } from "../../shared/kube/in-cluster.ts";
 import { cluster, createNamespace } from "../support/cluster.ts";
 import {
   account,

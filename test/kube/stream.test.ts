@@ -2,7 +2,7 @@ import { getEventListeners, once } from "node:events";
 import http from "node:http";
 import net from "node:net";
 import { expect, test } from "vitest";
-import { kinds } from "../../shared/kube/kinds.ts";
+import { kinds } from "../../shared/define/kinds.ts";
 import { api, createNamespace } from "../support/cluster.ts";
 import { config, failure, forward, listen, openWith, throughProxy } from "./fixtures.ts";
 

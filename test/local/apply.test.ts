@@ -3,7 +3,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { applyManifests, installCrds, readManifests } from "../../infra/local/apply.ts";
-import { kinds } from "../../shared/kube/kinds.ts";
+import { kinds } from "../../shared/define/kinds.ts";
 import { api, cluster, createNamespace, unique } from "../support/cluster.ts";
 import { tempFolder } from "../support/process.ts";
 

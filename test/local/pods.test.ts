@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
 import { simulatePods } from "../../infra/local/pods.ts";
+import { kinds } from "../../shared/define/kinds.ts";
 import { pathOf } from "../../shared/kube/api.ts";
-import { kinds } from "../../shared/kube/kinds.ts";
 import { api, createNamespace } from "../support/cluster.ts";
 
 const containers = [{ name: "main", image: "app" }];

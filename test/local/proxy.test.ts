@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { afterEach, beforeEach, expect, onTestFinished, test } from "vitest";
+import { kinds } from "../../shared/define/kinds.ts";
 import { Api } from "../../shared/kube/api.ts";
 import { connect } from "../../shared/kube/connect.ts";
-import { kinds } from "../../shared/kube/kinds.ts";
 import { api, cluster, createNamespace } from "../support/cluster.ts";
 import { type FaultProxy, startProxy } from "../support/proxy.ts";
 

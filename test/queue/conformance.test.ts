@@ -1,5 +1,5 @@
 import { describe } from "vitest";
-import { MemoryQueue } from "../../shared/queue/memory.ts";
+import { MemoryQueue } from "../../shared/queue/memory/queue.ts";
 import { conformance } from "./queue.case.ts";
 import { proxiedSqs } from "./support.ts";
 

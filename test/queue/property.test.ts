@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { rung } from "../../shared/queue/grid.ts";
+import { rung } from "../../shared/queue/sqs/grid.ts";
 import { MemoryWorld, SqsWorld } from "./world.ts";
 
 const [SECOND, MINUTE, HOUR] = [1000, 60_000, 3_600_000];

@@ -1,5 +1,5 @@
 import { SendMessageCommand } from "@aws-sdk/client-sqs";
-import { createLogger } from "../../shared/hosts/log.ts";
+import { createLogger } from "../../shared/observe/log.ts";
 import { openSqsQueue } from "../../shared/queue/sqs/open.ts";
 import { unique } from "../support/cluster.ts";
 

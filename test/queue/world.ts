@@ -1,7 +1,7 @@
-import { MemoryQueue } from "../../shared/queue/memory.ts";
+import { MemoryQueue } from "../../shared/queue/memory/queue.ts";
 import { Post } from "../../shared/queue/sqs/post.ts";
 import { SqsQueue } from "../../shared/queue/sqs/queue.ts";
-import { Outbox } from "../../shared/watch/outbox.ts";
+import { Outbox } from "../../shared/sources/watch/outbox.ts";
 import { ModelQueue, never, VISIBILITY, wait } from "./model.ts";
 
 const log = { debug() {}, info() {}, warn() {}, error() {} };

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { defineController, kinds, TerminalError } from "kubelatch";
 import { expect } from "vitest";
 import * as z from "zod";
-import { createLogger } from "../../shared/hosts/log.ts";
+import { createLogger } from "../../shared/observe/log.ts";
 import { api } from "../support/cluster.ts";
 import { CRD, conditionOf, failFirst, gate, isStatusWrite, keepEditing, test, until } from "../support/rig.ts";
 

@@ -5,13 +5,13 @@ import * as z from "zod";
 import { installCrds } from "../../infra/local/apply.ts";
 import { startLocalSqs } from "../../infra/local/sqs.ts";
 import { crdOf } from "../../infra/manifests/crd.ts";
-import { createLogger } from "../../shared/hosts/log.ts";
 import { startRun } from "../../shared/hosts/run.ts";
 import { readSettings } from "../../shared/hosts/settings.ts";
 import { startWatch } from "../../shared/hosts/watch.ts";
 import { startWork } from "../../shared/hosts/work.ts";
 import { EVENT } from "../../shared/kube/types.ts";
-import { planOf } from "../../shared/watch/plan.ts";
+import { createLogger } from "../../shared/observe/log.ts";
+import { planOf } from "../../shared/sources/watch/plan.ts";
 import { api, cluster, createNamespace, unique } from "./cluster.ts";
 import { startProxy } from "./proxy.ts";
 

@@ -1,11 +1,11 @@
 import { expect, test } from "vitest";
-import { readOutcome } from "../../shared/http/event.ts";
 import { followUp } from "../../shared/queue/follow-up.ts";
-import { MemoryQueue } from "../../shared/queue/memory.ts";
+import { MemoryQueue } from "../../shared/queue/memory/queue.ts";
 import { Courier } from "../../shared/queue/sqs/courier.ts";
 import { Post } from "../../shared/queue/sqs/post.ts";
+import { readHeaders } from "../../shared/queue/trace-context.ts";
 import { decode, encode } from "../../shared/queue/wire.ts";
-import { readHeaders } from "../../shared/trace/carrier.ts";
+import { readOutcome } from "../../shared/worker/cloud-event.ts";
 
 const WAKE = { type: "wake", controller: "site", namespace: "shop", name: "home", cause: "change" };
 const parent = (n: number, flags = "01") => `00-${`${n}`.padStart(32, "a")}-${`${n}`.padStart(16, "b")}-${flags}`;

@@ -1,7 +1,7 @@
 import { defineController, kinds } from "kubelatch";
 import { expect } from "vitest";
-import { Outbox } from "../../shared/watch/outbox.ts";
-import { Stream } from "../../shared/watch/stream.ts";
+import { Outbox } from "../../shared/sources/watch/outbox.ts";
+import { Stream } from "../../shared/sources/watch/stream.ts";
 import { api } from "../support/cluster.ts";
 import { test, until } from "../support/rig.ts";
 import { inTens, names, passedAll, readiness, sizer, sqsOutage } from "./support.ts";

@@ -3,7 +3,7 @@ import { structuredPatch } from "diff";
 import { stringify } from "yaml";
 import { APPLIED_ANNOTATION } from "../../../shared/define/identity.ts";
 import type { KubeObject } from "../../../shared/kube/types.ts";
-import { conditionsOf } from "../../../shared/reconcile/conditions.ts";
+import { conditionsOf } from "../../../shared/reconcile/status/conditions.ts";
 import { isObject, type JsonObject, toJson } from "../../../shared/util/json.ts";
 import type { Entry } from "./predict.ts";
 import { LAST_APPLIED, MASK, type Secrets } from "./secrets.ts";

@@ -1,6 +1,6 @@
 import { Console } from "node:console";
 import { Writable } from "node:stream";
-import { createLogger, formatLine, type HostLogger } from "../../../shared/hosts/log.ts";
+import { createLogger, formatLine, type HostLogger } from "../../../shared/observe/log.ts";
 import { printableLines } from "../../../shared/util/command.ts";
 import { SetupError } from "../../../shared/util/setup-error.ts";
 import { messageOf } from "../../../shared/util/text.ts";

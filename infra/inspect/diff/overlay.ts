@@ -3,7 +3,7 @@ import { ApiError, isApiError } from "../../../shared/kube/errors.ts";
 import { satisfies } from "../../../shared/kube/selector.ts";
 import type { ApiRequest, Transport } from "../../../shared/kube/transport.ts";
 import { EVENT, type KubeObject } from "../../../shared/kube/types.ts";
-import { formatKey } from "../../../shared/reconcile/outcome.ts";
+import { formatKey } from "../../../shared/reconcile/common/outcome.ts";
 import { type Place, pathTo, placeOf, requirementsIn } from "./place.ts";
 import { type Entry, isApply, lingers, predictCreate, predictDelete, predictUpdate, withMetadata } from "./predict.ts";
 

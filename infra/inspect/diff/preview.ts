@@ -3,13 +3,13 @@ import type { App } from "../../../shared/define/app.ts";
 import type { Controller } from "../../../shared/define/controller.ts";
 import { identityOf } from "../../../shared/define/identity.ts";
 import { readAppSettings } from "../../../shared/define/variables.ts";
-import type { HostLogger } from "../../../shared/hosts/log.ts";
 import type { Settings } from "../../../shared/hosts/settings.ts";
 import { type Address, pathOf } from "../../../shared/kube/api.ts";
 import { isApiError } from "../../../shared/kube/errors.ts";
 import type { Transport } from "../../../shared/kube/transport.ts";
-import { formatKey, type Outcome } from "../../../shared/reconcile/outcome.ts";
-import { type Ending, runPass } from "../../../shared/reconcile/pass.ts";
+import type { HostLogger } from "../../../shared/observe/log.ts";
+import { formatKey, type Outcome } from "../../../shared/reconcile/common/outcome.ts";
+import { runPass } from "../../../shared/reconcile/pass.ts";
 import { messageOf, stackOf } from "../../../shared/util/text.ts";
 import { type Change, changeOf } from "./changes.ts";
 import { Overlay, type WouldRecord } from "./overlay.ts";
@@ -55,11 +55,11 @@ export async function preview(options: PreviewOptions): Promise<Preview> {
   const { controllers, address, transport, secrets, log } = options;
   for (let tries = 1; ; tries++) {
     const overlay = new Overlay(transport);
-    const endings: [Controller, Ending][] = [];
-    for (const controller of controllers) endings.push([controller, await passOf(controller, overlay, options)]);
+    const outcomes: [Controller, Outcome][] = [];
+    for (const controller of controllers) outcomes.push([controller, await passOf(controller, overlay, options)]);
 
     const mask = (text: string): string => secrets.mask(text);
-    const passes = endings.map(([{ name }, ending]) => summarise(name, ending, mask));
+    const passes = outcomes.map(([{ name }, outcome]) => summarise(name, outcome, mask));
     const changes = overlay.written.flatMap((entry) => changeOf(entry, secrets) ?? []);
     const events = [...overlay.events.values()].map(({ type, reason, message }) => {
       return { type, reason: mask(reason), message: mask(message) };
@@ -72,11 +72,11 @@ export async function preview(options: PreviewOptions): Promise<Preview> {
   }
 }
 
-async function passOf(controller: Controller, transport: Transport, options: PreviewOptions): Promise<Ending> {
+async function passOf(controller: Controller, transport: Transport, options: PreviewOptions): Promise<Outcome> {
   const { app, address, settings } = options;
   const siblings = app.controllers.filter((other) => other !== controller && includesKind([other.for], controller.for));
   const log = options.log.child({ controller: controller.name, key: formatKey(address) });
-  const ending = await runPass({
+  const outcome = await runPass({
     controller,
     identity: identityOf(app.name, controller.name),
     siblings: siblings.map(({ name }) => identityOf(app.name, name).manager),
@@ -93,14 +93,14 @@ async function passOf(controller: Controller, transport: Transport, options: Pre
     dryRun: true,
     now: () => Date.now(),
   });
-  if (ending.outcome.type === "retry" && !isApiError(ending.error)) {
-    log.error({ stack: stackOf(ending.error) }, "the pass threw");
+  if (outcome.type === "retry" && !isApiError(outcome.details?.error)) {
+    log.error({ stack: stackOf(outcome.details?.error) }, "the pass threw");
   }
-  return ending;
+  return outcome;
 }
 
-function summarise(controller: string, ending: Ending, mask: (text: string) => string): PassSummary {
-  const { outcome, pending, error } = ending;
+function summarise(controller: string, outcome: Outcome, mask: (text: string) => string): PassSummary {
+  const { pending, error } = outcome.details ?? {};
   const requeue = "requeue" in outcome ? outcome.requeue : undefined;
   const message = "message" in outcome ? outcome.message : error ? messageOf(error) : pending?.message;
   const reason = outcome.type === "stalled" ? (error as { reason: string }).reason : pending?.reason;

@@ -1,6 +1,6 @@
 import { appliedBy } from "../../../shared/define/identity.ts";
+import { below, type FieldSet, itemTest, membersOf } from "../../../shared/kube/managed-fields.ts";
 import type { KubeObject } from "../../../shared/kube/types.ts";
-import { below, type FieldSet, itemTest, membersOf } from "../../../shared/reconcile/fields.ts";
 import { isObject } from "../../../shared/util/json.ts";
 
 /**

@@ -1,4 +1,4 @@
-import { formatKey } from "../../../shared/reconcile/outcome.ts";
+import { formatKey } from "../../../shared/reconcile/common/outcome.ts";
 import { formatDuration } from "../../../shared/util/duration.ts";
 import { printable } from "../../../shared/util/text.ts";
 import { paint, type Style } from "../../terminal/paint.ts";

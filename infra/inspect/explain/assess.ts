@@ -1,5 +1,5 @@
 import { type Condition, type KubeObject, resourceName } from "../../../shared/kube/types.ts";
-import { conditionsOf, findCondition } from "../../../shared/reconcile/conditions.ts";
+import { conditionsOf, findCondition } from "../../../shared/reconcile/status/conditions.ts";
 import { isObject } from "../../../shared/util/json.ts";
 import type { Served } from "../discovery.ts";
 import { BUILT_INS } from "./built-ins.ts";

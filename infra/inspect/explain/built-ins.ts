@@ -1,7 +1,7 @@
+import type { kinds } from "../../../shared/define/kinds.ts";
 import type { ObjectOf } from "../../../shared/define/resource.ts";
-import type { kinds } from "../../../shared/kube/kinds.ts";
 import type { KubeObject } from "../../../shared/kube/types.ts";
-import { findCondition, isConditionTrue } from "../../../shared/reconcile/conditions.ts";
+import { findCondition, isConditionTrue } from "../../../shared/reconcile/status/conditions.ts";
 import { causeOf, type Health } from "./health.ts";
 
 type Of<Name extends keyof typeof kinds> = ObjectOf<(typeof kinds)[Name]>;

@@ -1,6 +1,6 @@
 import { controllerOf } from "../../../shared/define/identity.ts";
 import { apiVersionOf, type KubeObject } from "../../../shared/kube/types.ts";
-import { conditionsOf } from "../../../shared/reconcile/conditions.ts";
+import { conditionsOf } from "../../../shared/reconcile/status/conditions.ts";
 import type { Cluster } from "../cluster.ts";
 import { discover, type Served } from "../discovery.ts";
 import { isSecret, readSecretMetadata } from "../listing.ts";

@@ -1,4 +1,5 @@
-import { pause, retryDelay } from "../../util/alarm.ts";
+import { pause } from "../../util/alarm.ts";
+import { retryDelay } from "../../util/retry.ts";
 import { EntryRefused } from "./channel.ts";
 
 /** SQS answers a batch with 200 even when some of its entries failed. */

@@ -1,9 +1,9 @@
 import type { Logger } from "../../define/context.ts";
-import type { Lease } from "../../reconcile/outcome.ts";
-import { foldTraces } from "../../trace/carrier.ts";
+import type { Lease } from "../../reconcile/common/outcome.ts";
 import { followUp } from "../follow-up.ts";
 import { groupOf, type Message } from "../message.ts";
 import type { Executor } from "../queue.ts";
+import { foldTraces } from "../trace-context.ts";
 import { decode } from "../wire.ts";
 import type { Received } from "./channel.ts";
 import type { Post } from "./post.ts";

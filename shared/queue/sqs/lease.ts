@@ -1,5 +1,6 @@
-import type { Lease } from "../../reconcile/outcome.ts";
-import { pause, retryDelay, setAlarm } from "../../util/alarm.ts";
+import type { Lease } from "../../reconcile/common/outcome.ts";
+import { pause, setAlarm } from "../../util/alarm.ts";
+import { retryDelay } from "../../util/retry.ts";
 import { type Channel, EntryRefused } from "./channel.ts";
 
 /**

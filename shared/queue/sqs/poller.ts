@@ -1,5 +1,6 @@
 import type { Logger } from "../../define/context.ts";
-import { pause, retryDelay } from "../../util/alarm.ts";
+import { pause } from "../../util/alarm.ts";
+import { retryDelay } from "../../util/retry.ts";
 import { messageOf } from "../../util/text.ts";
 import type { Worker } from "../queue.ts";
 import type { Channel, Received } from "./channel.ts";

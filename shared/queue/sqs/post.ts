@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
-import type { Requeue } from "../../reconcile/outcome.ts";
+import type { Requeue } from "../../reconcile/common/outcome.ts";
 import { pause } from "../../util/alarm.ts";
 import { hash } from "../../util/hash.ts";
-import { nextOnGrid, rung } from "../grid.ts";
 import { groupOf, type Message } from "../message.ts";
 import type { Wakeup } from "../queue.ts";
 import { encode, type Relay, type Timer } from "../wire.ts";
 import type { Channel } from "./channel.ts";
+import { nextOnGrid, rung } from "./grid.ts";
 import { advance, STRIDE, toRelays } from "./relay.ts";
 
 /** The longest delay that SQS gives a message. */

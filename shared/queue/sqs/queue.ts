@@ -1,5 +1,6 @@
 import type { Logger } from "../../define/context.ts";
-import { pause, retryDelay } from "../../util/alarm.ts";
+import { pause } from "../../util/alarm.ts";
+import { retryDelay } from "../../util/retry.ts";
 import { messageOf } from "../../util/text.ts";
 import type { Executor, Queue, Wakeup, Worker } from "../queue.ts";
 import { EntryRefused, type Received } from "./channel.ts";

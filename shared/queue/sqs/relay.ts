@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { formatKey } from "../../reconcile/outcome.ts";
+import { formatKey } from "../../reconcile/common/outcome.ts";
 import type { Message } from "../message.ts";
 import { asciiJson, type Relay } from "../wire.ts";
 

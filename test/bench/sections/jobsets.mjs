@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { installCrds, readManifests } from "../../../dist/infra/local/apply.js";
-import { kinds } from "../../../dist/shared/kube/kinds.js";
+import { kinds } from "../../../dist/shared/define/kinds.js";
 import { COLUMNS } from "../backlog.mjs";
 import { observe } from "../observer.mjs";
 import { column, figure } from "../print.mjs";

@@ -6,7 +6,7 @@ import { PyTorchJob, TFJob, trainingControllers } from "../../../functions/contr
 import { replicasOf } from "../../../functions/controllers/training/job.ts";
 import { fromPyTorchJob } from "../../../functions/controllers/training/pytorch.ts";
 import { fromTFJob } from "../../../functions/controllers/training/tensorflow.ts";
-import { parseObject } from "../../../shared/reconcile/parse.ts";
+import { parseObject } from "../../../shared/reconcile/common/parse.ts";
 
 export { PyTorchJob, TFJob };
 export const app = defineApp({ name: "training", controllers: trainingControllers });

@@ -1,0 +1,100 @@
+import { spawn } from "node:child_process";
+import { basename, dirname, resolve } from "node:path";
+import * as z from "zod";
+import { formatDuration } from "../../util/duration.ts";
+import { SetupError } from "../../util/setup-error.ts";
+import { printable } from "../../util/text.ts";
+import { bearer, cachedIdentity, clientCertificate, type Identity, type IdentitySource } from "./credentials.ts";
+import type { Cluster, Entry, Exec } from "./kubeconfig-files.ts";
+
+const TIME_LIMIT = 60_000;
+const OUTPUT_LIMIT = 1 << 20;
+const BY_HAND = "Run it by hand to see why: you may need to log in again.";
+
+const ExecCredential = z.object({
+  status: z.object({
+    token: z.string().nullish(),
+    clientCertificateData: z.string().nullish(),
+    clientKeyData: z.string().nullish(),
+    expirationTimestamp: z.iso.datetime({ offset: true }).nullish(),
+  }),
+});
+
+interface Surroundings {
+  cluster: Cluster;
+  ca: string | undefined;
+  env: NodeJS.ProcessEnv;
+}
+
+/** Credentials from a program that speaks client.authentication.k8s.io. It gets no terminal to ask questions on. */
+export function execPlugin({ value: exec, file, label }: Entry<Exec>, around: Surroundings): IdentitySource {
+  const name = `The credential plugin "${printable(exec.command)}" of ${label}`;
+  if (exec.interactiveMode === "Always") {
+    throw new SetupError(`${name} needs a terminal. Set its interactiveMode to IfAvailable or Never, or use a token.`);
+  }
+  const command = basename(exec.command) === exec.command ? exec.command : resolve(dirname(file), exec.command);
+  const spec = { interactive: false, cluster: exec.provideClusterInfo ? clusterInfo(around) : undefined };
+  const env = {
+    ...around.env,
+    ...Object.fromEntries((exec.env ?? []).map(({ name, value }) => [name, value])),
+    KUBERNETES_EXEC_INFO: JSON.stringify({ apiVersion: exec.apiVersion, kind: "ExecCredential", spec }),
+  };
+  return cachedIdentity(async (signal) => identityIn(await run({ ...exec, command }, env, name, signal), name));
+}
+
+function clusterInfo({ cluster, ca }: Surroundings): object {
+  return {
+    server: cluster.server,
+    "tls-server-name": cluster["tls-server-name"],
+    "insecure-skip-tls-verify": cluster["insecure-skip-tls-verify"],
+    "certificate-authority-data": ca && Buffer.from(ca).toString("base64"),
+    "proxy-url": cluster["proxy-url"],
+    config: cluster.extensions?.find(({ name }) => name === "client.authentication.k8s.io/exec")?.extension,
+  };
+}
+
+/** What the plugin prints. Its stderr goes to ours, never into an error, which could end up in an object's status. */
+function run(exec: Exec, env: NodeJS.ProcessEnv, name: string, signal: AbortSignal): Promise<string> {
+  return new Promise((resolve, reject) => {
+    const child = spawn(exec.command, exec.args ?? [], { env, signal, stdio: ["ignore", "pipe", "inherit"] });
+    let output = "";
+    const fail = (why: string): void => {
+      clearTimeout(timer);
+      child.kill("SIGKILL");
+      child.stdout?.destroy();
+      reject(new SetupError(`${name} ${why}`));
+    };
+    const timer = setTimeout(fail, TIME_LIMIT, `gave no answer in ${formatDuration(TIME_LIMIT)}. ${BY_HAND}`);
+    child.on("error", ({ code }: NodeJS.ErrnoException) => {
+      const hint = printable(exec.installHint?.trim().replace(/\s+/g, " ") || "Install it, or correct its command.");
+      fail(`cannot be run (${code}). ${hint}`);
+    });
+    child.on("close", (code, killedBy) => {
+      if (code !== 0) return fail(`failed (${killedBy ?? `exit code ${code}`}). ${BY_HAND}`);
+      clearTimeout(timer);
+      resolve(output);
+    });
+    child.stdout?.setEncoding("utf8").on("data", (chunk: string) => {
+      output += chunk;
+      if (output.length > OUTPUT_LIMIT) fail(`printed far more than a credential. ${BY_HAND}`);
+    });
+  });
+}
+
+function identityIn(output: string, name: string): Identity {
+  let status: z.infer<typeof ExecCredential>["status"];
+  try {
+    ({ status } = ExecCredential.parse(JSON.parse(output.trim())));
+  } catch {
+    throw new SetupError(`${name} did not print an ExecCredential in JSON. ${BY_HAND}`);
+  }
+  const { token, clientCertificateData: cert, clientKeyData: key, expirationTimestamp } = status;
+  if (!token && !(cert && key)) {
+    throw new SetupError(`${name} printed neither a token nor a certificate with its key. ${BY_HAND}`);
+  }
+  return {
+    authorization: token ? bearer(token, `${name} printed a token that`) : undefined,
+    ...(cert && key ? clientCertificate(cert, key, `${name} printed a certificate and key that`) : {}),
+    expiresAt: expirationTimestamp ? Date.parse(expirationTimestamp) : undefined,
+  };
+}

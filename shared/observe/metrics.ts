@@ -1,0 +1,136 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
+import type { Executor, Queue } from "../queue/queue.ts";
+import type { CountDeadLetters } from "../queue/sqs/dead-letters.ts";
+import type { Stream } from "../sources/watch/stream.ts";
+import type { FinishedPass } from "./series.ts";
+import {
+  RESULTS,
+  type Recorder,
+  type RequestReport,
+  recordPass,
+  recordRequest,
+  SERIES,
+  type Series,
+} from "./series.ts";
+
+const SECONDS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 600];
+/** Well within a scrape's usual 10 s, so that a queue that hangs does not take every other series with it. */
+const QUEUE_TIMEOUT = 2000;
+
+/** What one long-running host serves at `/metrics`: the series of every host, and the gauges that only it can have. */
+export class Metrics {
+  readonly #registry = new Registry();
+  readonly #common = new Map<Series, Counter | Histogram>(
+    Object.values(SERIES).map((series) => {
+      const { name, help, type, labels } = series;
+      return [
+        series,
+        type === "counter" ? this.#counter(name, help, ...labels) : this.#histogram(name, help, ...labels),
+      ];
+    }),
+  );
+  readonly #record: Recorder = (series, labels, value) => {
+    const metric = this.#common.get(series);
+    if (metric instanceof Histogram) metric.observe(labels, value);
+    else metric?.inc(labels, value);
+  };
+  readonly #active = this.#gauge("controller_runtime_active_workers", "Passes running now", "controller");
+  readonly #limit = this.#gauge("controller_runtime_max_concurrent_reconciles", "LATCH_CONCURRENCY", "controller");
+  readonly #depth = this.#gauge("workqueue_depth", "Wake-ups waiting", "controller", "name");
+  readonly #dead = this.#gauge("kubelatch_dead_letters", "Messages in a queue's dead-letter queue", "queue");
+  readonly #queueUp = this.#gauge("kubelatch_queue_up", "1 if it could be counted for this scrape", "queue");
+  readonly #up = this.#gauge("kubelatch_watch_up", "1 while a watch is open", "watch");
+  readonly #age = this.#gauge("kubelatch_watch_age_seconds", "Time since a watch last heard from the server", "watch");
+  readonly #restarts = this.#counter(
+    "kubelatch_watch_restarts_total",
+    "Watches opened again, routinely or not",
+    "watch",
+  );
+  #controllers: readonly string[] = [];
+  #streams: readonly Stream[] = [];
+  #queue: Queue | undefined;
+  #countDeadLetters: CountDeadLetters | undefined;
+
+  constructor() {
+    collectDefaultMetrics({ register: this.#registry });
+  }
+
+  /** Starts every series at zero, so that a rate over the first failure is not lost. */
+  trackControllers(controllers: readonly string[], concurrency: number): void {
+    this.#controllers = controllers;
+    for (const controller of controllers) {
+      for (const result of RESULTS) this.#record(SERIES.passes, { controller, result }, 0);
+      for (const series of [SERIES.errors, SERIES.stalls]) this.#record(series, { controller }, 0);
+      this.#record(SERIES.retries, { controller, name: controller }, 0);
+      this.#active.inc({ controller }, 0);
+      this.#limit.set({ controller }, concurrency);
+    }
+  }
+
+  trackQueue(queue: Queue, countDeadLetters?: CountDeadLetters): void {
+    this.#countDeadLetters = countDeadLetters;
+    this.#queue = queue;
+  }
+
+  trackStreams(streams: readonly Stream[]): void {
+    this.#streams = streams;
+  }
+
+  /** Counts the passes that `execute` has running. */
+  trackActive(execute: Executor): Executor {
+    return (message, ...rest) => {
+      const known = this.#controllers.includes(message.controller);
+      const active = known ? this.#active.labels(message.controller) : undefined;
+      active?.inc();
+      return execute(message, ...rest).finally(() => active?.dec());
+    };
+  }
+
+  pass(report: FinishedPass): void {
+    recordPass(this.#record, report);
+  }
+
+  request(report: RequestReport): void {
+    recordRequest(this.#record, report);
+  }
+
+  async render(): Promise<string> {
+    const [depths, dead] = await Promise.all([
+      this.#ask("wakeups", this.#queue?.depth()),
+      this.#ask("dead-letters", this.#countDeadLetters?.()),
+    ]);
+    this.#dead.reset();
+    for (const [queue, count] of dead ?? []) this.#dead.set({ queue }, count);
+    this.#depth.reset();
+    const idle = depths && !depths.has("") ? this.#controllers.map((name) => [name, 0] as const) : [];
+    for (const [name, depth] of [...idle, ...(depths ?? [])]) this.#depth.set({ controller: name, name }, depth);
+    this.#restarts.reset();
+    for (const { id: watch, problem, heardAt, restarts } of this.#streams) {
+      this.#up.set({ watch }, problem ? 0 : 1);
+      this.#age.set({ watch }, (Date.now() - heardAt) / 1000);
+      this.#restarts.inc({ watch }, Math.max(restarts, 0));
+    }
+    return this.#registry.metrics();
+  }
+
+  /** A queue that cannot be asked has no count, rather than a false one. */
+  async #ask<T>(queue: string, asking: Promise<T> | undefined): Promise<T | undefined> {
+    if (!asking) return undefined;
+    const answer = await Promise.race([asking.catch(() => undefined), sleep(QUEUE_TIMEOUT, undefined, { ref: false })]);
+    this.#queueUp.set({ queue }, answer ? 1 : 0);
+    return answer;
+  }
+
+  #counter(name: string, help: string, ...labelNames: string[]): Counter {
+    return new Counter({ name, help, labelNames, registers: [this.#registry] });
+  }
+
+  #gauge(name: string, help: string, ...labelNames: string[]): Gauge {
+    return new Gauge({ name, help, labelNames, registers: [this.#registry] });
+  }
+
+  #histogram(name: string, help: string, ...labelNames: string[]): Histogram {
+    return new Histogram({ name, help, labelNames, buckets: SECONDS, registers: [this.#registry] });
+  }
+}

@@ -1,0 +1,75 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Guard } from "../../define/context.ts";
+import { isApiError } from "../../kube/errors.ts";
+import type { Kind, KubeObject } from "../../kube/types.ts";
+import { isObject, toJson } from "../../util/json.ts";
+import { PassEnded } from "../common/outcome.ts";
+import type { Scope } from "../common/scope.ts";
+
+/** How often one call looks again after losing a race. */
+export const MAX_RACES = 10;
+
+/** Ends the pass, to run again, if `live` is not the reading that the controller decided on. */
+export function requireUnchanged(scope: Scope, { ifUnchanged }: Guard, live: KubeObject | undefined): void {
+  if (!ifUnchanged || ifUnchanged.metadata.resourceVersion === live?.metadata.resourceVersion) return;
+  scope.end(new PassEnded("again", "an object changed after the controller had read it"));
+}
+
+/** Deletes exactly this object. Kubernetes' own default would orphan a Job's pods, so it is not used. */
+export async function deleteObject(
+  scope: Scope,
+  kind: Kind,
+  live: KubeObject,
+  options: Guard & { propagation?: string } = {},
+): Promise<void> {
+  const { uid, deletionTimestamp } = live.metadata;
+  if (deletionTimestamp) return;
+  const preconditions = { uid, resourceVersion: options.ifUnchanged?.metadata.resourceVersion };
+  try {
+    await scope.api.delete(kind, live.metadata, {
+      preconditions,
+      propagationPolicy: options.propagation ?? "Background",
+    });
+  } catch (error) {
+    if (!isApiError(error, 409)) throw error;
+    requireUnchanged(scope, options, undefined);
+  }
+}
+
+/** Merge-patches exactly this object. The fence is its resourceVersion, since a uid is none on a status. */
+export async function patchObject(
+  scope: Scope,
+  kind: Kind,
+  seen: KubeObject,
+  input: object,
+  options: Guard & { subresource?: string; manager: string },
+): Promise<KubeObject | undefined> {
+  const patch = toJson(input) as { metadata?: object };
+  if (!isObject(patch)) throw new Error("ctx.patch takes a merge patch, which is an object");
+  const { name, namespace, uid } = seen.metadata;
+  let live: KubeObject | undefined = seen;
+  for (let races = 0; ; races++) {
+    requireUnchanged(scope, options, live);
+    if (live?.metadata.uid !== uid) return undefined;
+    if (alreadyPatched(patch, live)) return live;
+    const fenced = { ...patch, metadata: { ...patch.metadata, resourceVersion: live.metadata.resourceVersion } };
+    try {
+      return await scope.api.patch(
+        kind,
+        { name, namespace, subresource: options.subresource },
+        fenced,
+        options.manager,
+      );
+    } catch (error) {
+      if (!isApiError(error, 404, 409) || races >= MAX_RACES) throw error;
+      live = await scope.api.get(kind, { name, namespace });
+    }
+  }
+}
+
+function alreadyPatched(patch: unknown, live: unknown): boolean {
+  if (!isObject(patch)) return isDeepStrictEqual(patch ?? undefined, live ?? undefined);
+  return Object.entries(patch).every(([field, value]) =>
+    alreadyPatched(value, isObject(live) ? live[field] : undefined),
+  );
+}

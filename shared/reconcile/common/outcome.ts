@@ -1,0 +1,76 @@
+import type { Result } from "../../define/result.ts";
+import type { Condition } from "../../kube/types.ts";
+
+/** One object, for one controller. */
+export interface Key {
+  controller: string;
+  namespace?: string | undefined;
+  name: string;
+}
+
+/** When to look again: within `after` milliseconds, or at the epoch time `at` and no sooner. */
+export type Requeue = { after: number } | { at: number };
+
+/** How a pass ended. Apart from `details` it is plain data, since it may cross a network on its way to the queue. */
+export type Outcome = {
+  /** The span of the pass, if it was traced. */
+  traceparent?: string | undefined;
+  details?: OutcomeDetails | undefined;
+} & (
+  | { type: "done" | "pending"; requeue?: Requeue | undefined }
+  /** A failure that may clear. The backoff ends no sooner than the epoch time `notBefore`, and lasts at most `within`. */
+  | { type: "retry"; message: string; notBefore?: number | undefined; within?: number | undefined }
+  /** A change to a watched object concerns these keys. */
+  | { type: "wake"; keys: Key[] }
+  /** A failure that needs a change. */
+  | { type: "stalled"; message: string }
+  /** What the pass read went out of date, or it lost its key. It runs again at once. */
+  | { type: "again" }
+  /** There is no such object, or it is not this controller's to reconcile. */
+  | { type: "skipped" }
+  /** No pass ran, as the message is for a worker with another build or other controllers. */
+  | { type: "elsewhere" }
+);
+
+/** What a pass saw, for logs and tools. It stays in the process that ran the pass, and steers nothing. */
+export interface OutcomeDetails {
+  /** The controller's own condition, as the pass left it. */
+  condition?: Condition | undefined;
+  /** The whole status, as the pass last saw it. */
+  status?: unknown;
+  /** What the controller said that it is waiting for. */
+  pending?: Result["pending"];
+  /** What was thrown, if anything was. */
+  error?: unknown;
+}
+
+/** A host's hold on a key, for the length of one pass. */
+export interface Lease {
+  /** Aborts when the key is lost, or the host must stop now. */
+  readonly signal: AbortSignal;
+  /** Goes by the clock, so that it is right even in a process that has just been thawed. */
+  held(): boolean;
+  /** The epoch time by which the host needs the outcome. */
+  readonly deadline?: number | undefined;
+}
+
+/** Ends a pass quietly, with the outcome that it carries. */
+export class PassEnded extends Error {
+  override readonly name = "PassEnded";
+  readonly outcome: Outcome;
+
+  constructor(type: "again" | "skipped", why: string) {
+    super(why);
+    this.outcome = { type };
+  }
+}
+
+/** An object that is not ours has the name of a child. */
+export class NameTaken extends Error {
+  override readonly name = "NameTaken";
+}
+
+/** `namespace/name`, or the name of a cluster-scoped object. */
+export function formatKey({ namespace, name }: Omit<Key, "controller">): string {
+  return namespace ? `${namespace}/${name}` : name;
+}

@@ -1,0 +1,85 @@
+import * as z from "zod";
+import type { Resource } from "../../define/resource.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import { toJson } from "../../util/json.ts";
+import { messageOf } from "../../util/text.ts";
+
+export type Parsed = { object: KubeObject; fault?: undefined } | { object?: undefined; fault: string };
+
+/** A copy of the object with its spec validated and defaulted, or what is wrong with the spec. */
+export async function parseObject(resource: Resource, raw: KubeObject): Promise<Parsed> {
+  // The pass relies on the metadata and the status staying as they were read. The bulky rest is shared.
+  const { managedFields, ...metadata } = raw.metadata;
+  const object = { ...raw, metadata: { ...toJson(metadata), managedFields } };
+  if (raw.status !== undefined) object.status = toJson(raw.status);
+  if (!resource.spec) return { object: resource.external ? object : { ...object, spec: object.spec ?? {} } };
+  const schema = resource.external ? keepingUnknown(resource.spec) : resource.spec;
+  try {
+    const result = await z.safeParseAsync(schema, object.spec ?? {});
+    return result.success ? { object: { ...object, spec: result.data } } : { fault: describe(result.error.issues) };
+  } catch (error) {
+    // A refinement or transform, such as new URL(text), threw on this value.
+    return { fault: `spec: ${messageOf(error)}` };
+  }
+}
+
+/** The paths in a valid spec that its schema does not name. A null or empty value there says nothing. */
+export async function unknownFields(resource: Resource, raw: KubeObject): Promise<string[]> {
+  if (!resource.spec) return [];
+  const flag = z
+    .unknown()
+    .refine((value) => value === null || (typeof value === "object" && Object.keys(value).length === 0), UNKNOWN);
+  const { error } = await z.safeParseAsync(
+    withCatchall(resource.spec, flag, flagging),
+    structuredClone(raw.spec ?? {}),
+  );
+  return error?.issues.filter(({ message }) => message === UNKNOWN).map(({ path }) => formatPath("spec", path)) ?? [];
+}
+
+const UNKNOWN = "is not in the schema";
+
+function formatPath(root: string, path: readonly PropertyKey[]): string {
+  return root + path.map((step) => (typeof step === "number" ? `[${step}]` : `.${String(step)}`)).join("");
+}
+
+function describe(issues: readonly z.core.$ZodIssue[]): string {
+  const shown = issues.slice(0, 5).map((issue) => {
+    const detail = issue.code === "invalid_key" ? issue.issues[0]?.message : undefined;
+    return `${formatPath("spec", issue.path)}: ${detail ?? issue.message}`;
+  });
+  return shown.join("; ") + (issues.length > shown.length ? `; and ${issues.length - shown.length} more` : "");
+}
+
+type Schema = z.core.$ZodType;
+const [loosened, flagging] = [new WeakMap<Schema, Schema>(), new WeakMap<Schema, Schema>()];
+
+function keepingUnknown(schema: Schema): Schema {
+  return withCatchall(schema, z.unknown(), loosened);
+}
+
+/** The parts of a schema's definition that hold other schemas. */
+const NESTED = ["element", "innerType", "valueType", "in", "out", "left", "right", "rest", "catchall"];
+
+/** A copy of `schema` in which every object that would strip unknown fields gives them to `catchall` instead. */
+function withCatchall(schema: Schema, catchall: Schema, copies: WeakMap<Schema, Schema>): Schema {
+  const known = copies.get(schema);
+  if (known) return known;
+  const convert = (inner: Schema): Schema => withCatchall(inner, catchall, copies);
+  const source = schema._zod.def as unknown as Record<string, unknown>;
+  const changes: Record<string, unknown> = {};
+  for (const part of NESTED) if (source[part]) changes[part] = convert(source[part] as Schema);
+  for (const part of ["options", "items"]) if (source[part]) changes[part] = (source[part] as Schema[]).map(convert);
+  if (source.type === "lazy") changes.getter = () => convert((source.getter as () => Schema)());
+  if (source.type === "object") {
+    // Getters, since an object may contain itself.
+    const shape = {};
+    for (const [field, inner] of Object.entries(source.shape as Record<string, Schema>)) {
+      Object.defineProperty(shape, field, { enumerable: true, configurable: true, get: () => convert(inner) });
+    }
+    Object.assign(changes, { shape, catchall: changes.catchall ?? catchall });
+  }
+  const changed = Object.keys(changes).length > 0;
+  const copy = changed ? z.util.clone(schema, z.util.mergeDefs(source, changes)) : schema;
+  copies.set(schema, copy);
+  return copy;
+}

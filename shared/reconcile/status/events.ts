@@ -1,0 +1,46 @@
+import type { EventInput } from "../../define/context.ts";
+import type { Identity } from "../../define/identity.ts";
+import type { Api } from "../../kube/api.ts";
+import { isApiError } from "../../kube/errors.ts";
+import { EVENT, type KubeObject } from "../../kube/types.ts";
+import { hash } from "../../util/hash.ts";
+import { truncate } from "../../util/text.ts";
+import { legalReason } from "./conditions.ts";
+
+export interface PassEvent extends Omit<EventInput, "once"> {
+  /** Record it only if no event with this reason and topic exists. Otherwise a repeat counts in a series. */
+  onceFor?: unknown[] | undefined;
+}
+
+/** Records an event. Its name derives from its content, so stateless passes recognise a repeat. */
+export async function recordEvent(api: Api, identity: Identity, object: KubeObject, event: PassEvent): Promise<void> {
+  const { name, namespace, uid } = object.metadata;
+  const { type = "Normal", onceFor } = event;
+  const reason = legalReason(event.reason);
+  const note = truncate(String(event.message), 1024);
+  const stem = name.toLowerCase().match(/[a-z0-9]+/g) ?? ["object"];
+  const id = hash(uid, identity.manager, type, reason, onceFor ?? note).slice(0, 16);
+  const address = { namespace: namespace ?? "default", name: `${stem.join("-").slice(0, 200)}${id}` };
+  // The API wants microseconds.
+  const now = new Date().toISOString().replace("Z", "000Z");
+
+  if (onceFor && (await api.get(EVENT, address))) return;
+  try {
+    await api.create(EVENT, address.namespace, {
+      metadata: address,
+      regarding: { apiVersion: object.apiVersion, kind: object.kind, namespace, name, uid },
+      eventTime: now,
+      action: "Reconcile",
+      reportingController: `kubelatch.dev/${identity.label}`,
+      reportingInstance: identity.label,
+      type,
+      reason,
+      note,
+    });
+  } catch (error) {
+    if (!isApiError(error, 409)) throw error;
+    const first = onceFor ? undefined : await api.get<{ series?: { count: number } }>(EVENT, address);
+    if (!first) return;
+    await api.patch(EVENT, address, { series: { count: (first.series?.count ?? 1) + 1, lastObservedTime: now } });
+  }
+}

@@ -1,0 +1,125 @@
+import { randomUUID } from "node:crypto";
+import { Hono, type MiddlewareHandler } from "hono";
+import type { Logger } from "../define/context.ts";
+import { readBody, refusal, requireToken } from "../http/guards.ts";
+import { type Api, metadataOnly, pathOf } from "../kube/api.ts";
+import { isApiError } from "../kube/errors.ts";
+import { type Kind, type KubeObject, resourceName } from "../kube/types.ts";
+import { traceResync } from "../observe/spans.ts";
+import type { Queue, Wakeup } from "../queue/queue.ts";
+import { type Carrier, readHeaders } from "../queue/trace-context.ts";
+import type { Key } from "../reconcile/common/outcome.ts";
+import { messageOf } from "../util/text.ts";
+import { openApiDocument } from "./openapi.ts";
+import { parseResyncRequest, type ResyncRequest } from "./resync-request.ts";
+import type { ControllerPlan, Plan } from "./watch/plan.ts";
+
+export interface ResyncOptions {
+  plan: Plan;
+  /** It needs `list` on each controller's own kind, and nothing else. */
+  api: Api;
+  queue: Pick<Queue, "send">;
+  /** All unless given. */
+  namespaces?: readonly string[] | undefined;
+  log: Logger;
+  /** `"iam"` says that a Lambda URL has already authenticated the caller. */
+  auth: { token?: string | undefined } | "iam";
+}
+
+/** Wake-ups in one call to the queue. On SQS, ten of each call's are let out at a time. */
+const BATCH = 500;
+
+/** The HTTP trigger: `POST /resync`, and its description at `GET /openapi.json`. */
+export function resyncRoutes(options: ResyncOptions): Hono {
+  const { plan, log, auth } = options;
+  const guard: MiddlewareHandler = auth === "iam" ? (_c, next) => next() : requireToken(auth.token);
+  const names = plan.controllers.map(({ name }) => name);
+  return new Hono()
+    .get("/openapi.json", (c) => c.json(openApiDocument(plan.app, names, auth === "iam")))
+    .post("/resync", guard, async (c) => {
+      const request = parseResyncRequest(await readBody(c));
+      // All is listed before anything is sent, since a slow queue would let a list's next page expire.
+      const keys = await findKeys(request, options);
+      const caller = readHeaders((name) => c.req.header(name));
+      await traceResync(caller, keys.length, (carrier) => send(keys, request.name === undefined, carrier, options));
+      log.info({ request, queued: keys.length }, "queued a resync");
+      return c.json({ queued: keys.length }, 202);
+    })
+    .all("/resync", (c) => c.json({ error: "use POST" }, 405, { allow: "POST" }));
+}
+
+function chooseControllers({ controller, namespace }: ResyncRequest, options: ResyncOptions): ControllerPlan[] {
+  const { plan, namespaces } = options;
+  const named = plan.controllers.filter(({ name }) => controller === undefined || name === controller);
+  if (named.length === 0) {
+    const known = plan.controllers.map(({ name }) => name).join(", ");
+    throw refusal(400, `unknown controller "${controller}": this host has ${known}`);
+  }
+  if (namespace === undefined) return named;
+  if (namespaces && !namespaces.includes(namespace)) {
+    throw refusal(400, `the namespace "${namespace}" is not in LATCH_NAMESPACES (${namespaces.join(", ")})`);
+  }
+  const namespaced = named.filter((each) => each.for.scope === "Namespaced");
+  if (namespaced.length === 0) throw refusal(400, `${named[0]?.for.kind} is cluster-scoped: leave the namespace out`);
+  return namespaced;
+}
+
+async function findKeys(request: ResyncRequest, options: ResyncOptions): Promise<Key[]> {
+  const keys: Key[] = [];
+  const namespaces = request.namespace === undefined ? options.namespaces : [request.namespace];
+  for (const { name: controller, for: kind } of chooseControllers(request, options)) {
+    try {
+      for (const namespace of kind.scope === "Namespaced" && namespaces ? namespaces : [undefined]) {
+        for await (const { metadata } of matches(options.api, kind, { ...request, namespace })) {
+          keys.push({ controller, namespace: metadata.namespace, name: metadata.name });
+        }
+      }
+    } catch (error) {
+      // A kind that is not installed has no objects, and must not keep the others from being woken.
+      if (isApiError(error, 404) && request.controller === undefined) continue;
+      if (isApiError(error, 400) && request.selector) throw refusal(400, `bad selector: ${error.message}`);
+      throw outage(`cannot list ${resourceName(kind)}`, error, options.log);
+    }
+  }
+  return keys;
+}
+
+async function* matches(
+  api: Api,
+  kind: Kind,
+  { namespace, name, selector }: ResyncRequest,
+): AsyncGenerator<KubeObject> {
+  if (name === undefined) {
+    for await (const { items } of api.pages(kind, { namespace, selector, metadataOnly: true })) yield* items;
+    return;
+  }
+  const { items } = await api.transport.request<{ items: KubeObject[] | null }>({
+    method: "GET",
+    path: pathOf(kind, { namespace }),
+    query: { labelSelector: selector, fieldSelector: `metadata.name=${name.replace(/[\\,=]/g, "\\$&")}` },
+    accept: metadataOnly("PartialObjectMetadataList"),
+  });
+  yield* items ?? [];
+}
+
+async function send(keys: Key[], bulk: boolean, carrier: Carrier, { queue, log }: ResyncOptions): Promise<void> {
+  const wakeup = (key: Key): Wakeup => ({
+    message: { type: "wake", ...key, cause: "resync", ...carrier },
+    id: randomUUID(),
+    bulk,
+  });
+  for (let sent = 0; sent < keys.length; sent += BATCH) {
+    try {
+      await queue.send(keys.slice(sent, sent + BATCH).map(wakeup));
+    } catch (error) {
+      throw outage(`the queue failed after ${sent} of ${keys.length} wake-ups`, error, log);
+    }
+  }
+}
+
+function outage(what: string, error: unknown, log: Logger): Error {
+  // Below its first line, a refusal from AWS may quote the request, session token and all.
+  const why = `${what}: ${messageOf(error).split("\n", 1)[0]}`;
+  log.warn({ error: why }, "a resync failed");
+  return refusal(503, why);
+}

@@ -1,0 +1,87 @@
+import {
+  APPLIED_ANNOTATION,
+  appliedBy,
+  CONTROLLER_LABEL,
+  controllerOf,
+  identityOf,
+  OWNER_ANNOTATION,
+  OWNER_LABEL,
+} from "../../define/identity.ts";
+import { isDnsLabel, isObjectName } from "../../kube/names.ts";
+import type { ObjectMeta } from "../../kube/types.ts";
+import type { Message } from "../../queue/message.ts";
+import { formatKey } from "../../reconcile/common/outcome.ts";
+import type { ControllerPlan } from "./plan.ts";
+import { RelatedWatch, type Relation } from "./related.ts";
+import { changeOf } from "./wiring.ts";
+
+interface Known {
+  /** The last known owner, which is woken too when the child changes hands. */
+  owner: Message | undefined;
+  /** The hash of what we last applied. */
+  applied: string | undefined;
+}
+
+/** A controller that changes a child on every pass would spin, so our own update wakes it only after this. */
+const OWN_UPDATE_DELAY = 1000;
+
+/** Wakes the owners of one kind of child. It sees only children that carry one of our controllers' labels. */
+export class ChildWatch extends RelatedWatch {
+  readonly #byLabel: Map<string, ControllerPlan>;
+  readonly #known = new Map<string, Known>();
+
+  constructor(relation: Relation) {
+    const { controllers, wiring } = relation;
+    const byLabel = new Map(controllers.map((each) => [identityOf(wiring.plan.app, each.name).label, each]));
+    super(relation, { role: "owns", selector: `${CONTROLLER_LABEL} in (${[...byLabel.keys()].join(",")})` });
+    this.#byLabel = byLabel;
+  }
+
+  listing(): void {
+    this.#known.clear();
+  }
+
+  listed(meta: ObjectMeta, overtaken: boolean): void {
+    if (!overtaken) this.#known.set(formatKey(meta), this.#observe(meta));
+  }
+
+  changed(meta: ObjectMeta, deleted: boolean): void {
+    const name = formatKey(meta);
+    const [before, now] = [this.#known.get(name), this.#observe(meta)];
+    // After a resume the earlier owner is not remembered, and the label tells only that there was another.
+    const controller = this.#byLabel.get(meta.labels?.[CONTROLLER_LABEL] ?? "");
+    const strayed = !meta.annotations?.[OWNER_ANNOTATION] && controllerOf(meta)?.uid !== meta.labels?.[OWNER_LABEL];
+    if (controller && strayed && !before) this.wakeAll(controller);
+    if (deleted) this.#known.delete(name);
+    else this.#known.set(name, now);
+    const delay = before && !deleted && this.#seemsOurs(before, now, meta) ? OWN_UPDATE_DELAY : 0;
+    const [change, source] = [changeOf(this.stream, meta, this.wiring), this.sourceOf(meta)];
+    for (const message of [before?.owner, now.owner]) {
+      if (message) this.wiring.outbox.add({ ...message, source }, change, delay);
+    }
+  }
+
+  #observe(meta: ObjectMeta): Known {
+    return { owner: this.#ownerOf(meta), applied: meta.annotations?.[APPLIED_ANNOTATION] };
+  }
+
+  /** A Secret has no hash, so there it goes by who wrote last. A wrong guess costs only the delay. */
+  #seemsOurs(before: Known, now: Known, meta: ObjectMeta): boolean {
+    if (now.applied || !now.owner) return now.applied !== before.applied;
+    const ours = appliedBy(meta, identityOf(this.wiring.plan.app, now.owner.controller).manager)?.time;
+    return ours !== undefined && !meta.managedFields?.some(({ time = "" }) => time > ours);
+  }
+
+  #ownerOf(meta: ObjectMeta): Message | undefined {
+    const controller = this.#byLabel.get(meta.labels?.[CONTROLLER_LABEL] ?? "");
+    const owner = controllerOf(meta);
+    if (!controller) return undefined;
+    const [name, place] =
+      owner?.kind === controller.for.kind
+        ? [owner.name, meta.namespace]
+        : (meta.annotations?.[OWNER_ANNOTATION]?.split("/").reverse() ?? []);
+    const namespace = controller.for.scope === "Namespaced" ? place : undefined;
+    if (!isObjectName(name) || (controller.for.scope === "Namespaced" && !isDnsLabel(namespace))) return undefined;
+    return { type: "wake", controller: controller.name, namespace, name, cause: "child" };
+  }
+}

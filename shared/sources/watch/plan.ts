@@ -1,0 +1,36 @@
+import type { App } from "../../define/app.ts";
+import { type Requirement, requirementsOf } from "../../kube/selector.ts";
+import type { Kind } from "../../kube/types.ts";
+
+/** What one controller watches. */
+export interface ControllerPlan {
+  name: string;
+  for: Kind;
+  wakeOn: "spec" | "any";
+  /** The labels that a primary must have. */
+  selector: Requirement[];
+  owns: Kind[];
+  watches: Kind[];
+}
+
+/** All that a watcher needs to know of an app. It is plain data, so a watcher runs no controller code. */
+export interface Plan {
+  app: string;
+  /** Identifies the app's code. */
+  build: string;
+  controllers: ControllerPlan[];
+}
+
+const kindOf = ({ group, version, kind, plural, scope }: Kind): Kind => ({ group, version, kind, plural, scope });
+
+export function planOf(app: App, build: string): Plan {
+  const controllers = app.controllers.map((controller) => ({
+    name: controller.name,
+    for: kindOf(controller.for),
+    wakeOn: controller.wakeOn,
+    selector: requirementsOf(controller.selector ?? {}),
+    owns: controller.owns.map(kindOf),
+    watches: controller.watches.map(({ resource }) => kindOf(resource)),
+  }));
+  return { app: app.name, build, controllers };
+}

@@ -1,0 +1,22 @@
+import { type ObjectMeta, resourceName } from "../../kube/types.ts";
+import { RelatedWatch, type Relation } from "./related.ts";
+import { changeOf } from "./wiring.ts";
+
+/** Tells controllers of changes to a kind that they watch. Only their code knows which keys a change concerns. */
+export class ReferenceWatch extends RelatedWatch {
+  constructor(relation: Relation) {
+    super(relation, { role: "watches" });
+  }
+
+  listing(): void {}
+
+  listed(): void {}
+
+  changed(meta: ObjectMeta): void {
+    const subject = { resource: resourceName(this.stream.source.kind), namespace: meta.namespace, name: meta.name };
+    const [change, source] = [changeOf(this.stream, meta, this.wiring), this.sourceOf(meta)];
+    for (const { name: controller } of this.controllers) {
+      this.wiring.outbox.add({ type: "changed", controller, ...subject, cause: "change", source }, change);
+    }
+  }
+}

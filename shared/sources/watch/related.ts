@@ -1,0 +1,45 @@
+import type { Kind, ObjectMeta } from "../../kube/types.ts";
+import { MOST_SOURCE } from "../../queue/message.ts";
+import { truncate } from "../../util/text.ts";
+import type { Source } from "./feed.ts";
+import type { ControllerPlan } from "./plan.ts";
+import { type Listener, Stream } from "./stream.ts";
+import type { Wiring } from "./wiring.ts";
+
+/** A kind that some controllers own or watch, in one namespace or all. */
+export interface Relation {
+  kind: Kind;
+  namespace: string | undefined;
+  controllers: readonly ControllerPlan[];
+  wakeAll(controller: ControllerPlan): void;
+  wiring: Wiring;
+}
+
+/** Follows objects that are not primaries, on behalf of the controllers that they concern. */
+export abstract class RelatedWatch implements Listener {
+  readonly stream: Stream;
+  readonly controllers: readonly ControllerPlan[];
+  protected readonly wiring: Wiring;
+  protected readonly wakeAll: Relation["wakeAll"];
+
+  constructor({ kind, namespace, controllers, wakeAll, wiring }: Relation, source: Pick<Source, "role" | "selector">) {
+    this.controllers = controllers;
+    this.wiring = wiring;
+    this.wakeAll = wakeAll;
+    this.stream = new Stream({ ...source, kind, namespace }, this, wiring);
+  }
+
+  abstract listing(): void;
+  abstract listed(meta: ObjectMeta, overtaken: boolean): void;
+  abstract changed(meta: ObjectMeta, deleted: boolean): void;
+
+  /** A list does not show what changed or was deleted, so every object that it might concern is woken. */
+  synced(): void {
+    for (const controller of this.controllers) this.wakeAll(controller);
+  }
+
+  /** Names a changed object, for the log of the pass that it wakes. */
+  protected sourceOf({ name }: ObjectMeta): string {
+    return truncate(`${this.stream.source.kind.kind}/${name}`, MOST_SOURCE);
+  }
+}

@@ -1,0 +1,78 @@
+import { appliedBy } from "../../define/identity.ts";
+import type { ManagedFields, ObjectMeta } from "../../kube/types.ts";
+import { hash } from "../../util/hash.ts";
+import { isObject } from "../../util/json.ts";
+
+/** What the watcher remembers of a primary object. Annotations can hold secrets, so it keeps only a hash. */
+export interface Seen {
+  /** The metadata whose every change wakes the object. */
+  meta: string;
+  /** Whether it has our finalizer. Losing it wakes the object. Gaining it is the work of a pass under way. */
+  held: boolean;
+  /** The status fields that we own, as JSON, and when we last wrote them. */
+  fields: string;
+  time: string;
+  /** The other managers' records, if their writes wake the object. */
+  others: string | undefined;
+}
+
+export interface WakeRules {
+  manager: string;
+  finalizer: string;
+  wakeOn: "spec" | "any";
+}
+
+export function observe(meta: ObjectMeta, { manager, finalizer, wakeOn }: WakeRules): Seen {
+  const { uid, generation, labels, annotations, finalizers = [], ownerReferences, deletionTimestamp } = meta;
+  const foreign = finalizers.filter((each) => each !== finalizer);
+  const ours = appliedBy(meta, manager, "status");
+  const anyChange = wakeOn === "any" || generation === undefined;
+  return {
+    meta: hash(uid, generation, labels, annotations, foreign, ownerReferences, deletionTimestamp),
+    held: foreign.length < finalizers.length,
+    fields: JSON.stringify(ours?.fieldsV1 ?? {}),
+    time: ours?.time ?? "",
+    others: anyChange ? hash(meta.managedFields?.filter((entry) => entry !== ours)) : undefined,
+  };
+}
+
+/**
+ * Whether one write to a primary object wakes it. Our own status write must not.
+ *
+ * Write times have whole seconds, so a manager's second write within one leaves no trace in the metadata. If that
+ * manager could be us, the answer is "later": by then a write of ours has a new time, so no loop can form.
+ */
+export function wakes(before: Seen | undefined, now: Seen, meta: ObjectMeta, rules: WakeRules): "now" | "later" | "no" {
+  if (!before || before.meta !== now.meta || (before.held && !now.held)) return "now";
+  // Only our own write moves our time or adds to our fields.
+  if (now.time !== "" && now.time !== before.time) return "no";
+  if (before.fields !== now.fields) {
+    const [had, have] = [pathsOf(JSON.parse(before.fields)), pathsOf(JSON.parse(now.fields))];
+    if (have.some((path) => !had.includes(path))) return "no";
+    const lost = had.filter((path) => !have.includes(path));
+    if (!keptBySibling(lost, meta, rules.manager)) return "now";
+  }
+  if (now.others === undefined) return "no";
+  if (now.others !== before.others || now.time === "") return "now";
+  return meta.managedFields?.some(({ time = "" }) => time > now.time) ? "now" : "later";
+}
+
+/** Every node of a field set, containers included. */
+function pathsOf(set: unknown, path = ""): string[] {
+  if (!isObject(set)) return [];
+  return Object.entries(set).flatMap(([member, inner]) => [
+    `${path}/${member}`,
+    ...pathsOf(inner, `${path}/${member}`),
+  ]);
+}
+
+/** An atomic list of conditions passes to whoever wrote last. Another controller of this app keeps our entries. */
+function keptBySibling(lost: string[], meta: ObjectMeta, manager: string): boolean {
+  const list = "/f:status/f:conditions";
+  const app = manager.slice(0, manager.indexOf("/") + 1);
+  const holdsList = (entry: ManagedFields): boolean => pathsOf(entry.fieldsV1).includes(list);
+  return (
+    lost.every((path) => path === list || path === "/f:status") &&
+    (meta.managedFields ?? []).some((entry) => entry.manager?.startsWith(app) && holdsList(entry))
+  );
+}

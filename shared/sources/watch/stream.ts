@@ -1,0 +1,179 @@
+import type { Logger } from "../../define/context.ts";
+import { isApiError } from "../../kube/errors.ts";
+import { explainFailure } from "../../kube/explain.ts";
+import { apiVersionOf, type ObjectMeta, resourceName } from "../../kube/types.ts";
+import { formatKey } from "../../reconcile/common/outcome.ts";
+import { pause } from "../../util/alarm.ts";
+import { retryDelay } from "../../util/retry.ts";
+import { Feed, type FeedOptions, type Sighting, type Source } from "./feed.ts";
+
+/** A watch that ends sooner than this is not opened again at once. */
+const SHORTEST_WATCH = 1000;
+
+export interface Listener {
+  /** A list is about to be requested. Whatever was known before it no longer counts. */
+  listing(): void;
+  /** If it is `overtaken`, a later state of this object has been reported as a change already. */
+  listed(meta: ObjectMeta, overtaken: boolean): void;
+  /** The list is complete. */
+  synced(): void;
+  changed(meta: ObjectMeta, deleted: boolean): void;
+}
+
+export interface StreamOptions extends FeedOptions {
+  log: Logger;
+  /** Resolves when more changes can be taken. Until then the socket is not read. */
+  room(): Promise<unknown> | undefined;
+}
+
+/**
+ * Follows one source's metadata until told to stop. It has two states, and no failure leaves them:
+ *
+ * - **listing**, while it has no position. A complete list gives it one; a failed list starts again.
+ *   A list of several pages has a watch beside it, so that no change waits for its end.
+ * - **watching**, from its position. A watch that ends, fails or goes silent is opened again from there.
+ *   If the server no longer has that position, or that kind, it is listing again.
+ */
+export class Stream {
+  readonly source: Source;
+  /** The resourceVersion up to which the listener has been told everything. */
+  position: string | undefined;
+  /** Why it is not watching, if it is not. */
+  problem: string | undefined;
+  /** Resolves when its first request has ended, with the failure if there was one. */
+  readonly tried: Promise<unknown>;
+  /** When the server last answered, and how many watches have been opened after the first. */
+  heardAt = Date.now();
+  restarts = -1;
+  readonly #feed: Feed;
+  readonly #listener: Listener;
+  readonly #options: StreamOptions;
+  #setTried: (failure?: unknown) => void = () => {};
+  #failures = 0;
+
+  constructor(source: Source, listener: Listener, options: StreamOptions) {
+    this.source = source;
+    this.#feed = new Feed(source, options);
+    this.#listener = listener;
+    this.#options = options;
+    this.problem = `${this.name}: starting`;
+    this.tried = new Promise((resolve) => {
+      this.#setTried = resolve;
+    });
+  }
+
+  get name(): string {
+    const { kind, namespace } = this.source;
+    return namespace ? `${resourceName(kind)} in ${namespace}` : resourceName(kind);
+  }
+
+  /** Tells it from every other stream of a watcher. It is stored in checkpoints. */
+  get id(): string {
+    return `${this.source.role} ${this.name}`;
+  }
+
+  async run(): Promise<void> {
+    const { signal } = this.#options;
+    while (!signal.aborted) {
+      try {
+        await this.#options.room();
+        if (this.position === undefined) await this.#list();
+        else await this.#watch(this.position);
+      } catch (error) {
+        if (!signal.aborted) await this.#recover(error);
+      }
+    }
+    this.#setTried();
+  }
+
+  /** The source's objects as they are now, without disturbing the watch. */
+  async each(visit: (meta: ObjectMeta) => void): Promise<void> {
+    for await (const { items } of this.#feed.pages()) for (const meta of items) visit(meta);
+  }
+
+  async #list(): Promise<void> {
+    const overtaken = new Set<string>();
+    const complete = new AbortController();
+    let position: string | undefined;
+    let beside: Promise<void> | undefined;
+    const watchBeside = async (from: string): Promise<void> => {
+      // The server ends each watch on time, and a list may take longer than that.
+      while (!complete.signal.aborted) {
+        const opened = Date.now();
+        for await (const event of await this.#feed.watch(position ?? from, complete.signal)) {
+          if (event.type !== "BOOKMARK") overtaken.add(formatKey(event.meta));
+          position = this.#tell(event);
+          await this.#options.room();
+        }
+        await pause(opened + SHORTEST_WATCH - Date.now(), complete.signal);
+      }
+    };
+
+    this.#listener.listing();
+    try {
+      for await (const { items, resourceVersion, last } of this.#feed.pages()) {
+        position ??= resourceVersion;
+        // Should it fail, the watch that follows the list takes up from the same position, and meets the failure.
+        if (!last) beside ??= watchBeside(position).catch(() => {});
+        for (const meta of items) this.#listener.listed(meta, overtaken.has(formatKey(meta)));
+      }
+    } finally {
+      complete.abort();
+      await beside;
+    }
+    this.position = position;
+    this.#listener.synced();
+    this.#setTried();
+  }
+
+  async #watch(from: string): Promise<void> {
+    const { log, signal } = this.#options;
+    const opened = Date.now();
+    const events = await this.#feed.watch(from, signal);
+    if (this.#failures > 0 && this.problem) log.info({ resource: this.name }, "watching again");
+    this.problem = undefined;
+    this.heardAt = Date.now();
+    this.restarts++;
+    this.#setTried();
+
+    try {
+      for await (const event of events) {
+        this.position = this.#tell(event);
+        this.#failures = 0;
+        await this.#options.room();
+      }
+    } finally {
+      if (Date.now() - opened >= SHORTEST_WATCH) this.#failures = 0;
+    }
+    // A server that ends every watch at once must not be asked in a tight loop.
+    if (Date.now() - opened < SHORTEST_WATCH) await pause(retryDelay(this.#failures++), signal);
+  }
+
+  /** Gives the position that has then been reached. */
+  #tell({ type, meta }: Sighting): string | undefined {
+    this.heardAt = Date.now();
+    if (type !== "BOOKMARK") this.#listener.changed(meta, type === "DELETED");
+    return meta.resourceVersion;
+  }
+
+  async #recover(error: unknown): Promise<void> {
+    const { api, log, signal } = this.#options;
+    const expired = isApiError(error, 410) || (isApiError(error) && error.causes.includes("ResourceVersionTooLarge"));
+    const missing = isApiError(error, 404);
+    if (expired || missing) this.position = undefined;
+
+    const { kind } = this.source;
+    const why = missing
+      ? `the cluster does not serve ${kind.kind} (${apiVersionOf(kind)}). Install its CRD; "kubelatch manifests crds" prints the app's own`
+      : expired
+        ? "the API server has forgotten our position, so it is listed again"
+        : explainFailure(error, api.transport.server);
+    const problem = `${this.name}: ${why}`;
+    const refusedAtStart = isApiError(error, 401, 403) && this.problem === `${this.name}: starting`;
+    // The watcher itself reports a refusal at start.
+    if (problem !== this.problem && !refusedAtStart) log[expired ? "info" : "warn"]({ resource: this.name }, problem);
+    this.problem = problem;
+    this.#setTried(error);
+    await pause(Math.max(retryDelay(this.#failures++), (isApiError(error) && error.retryAfter) || 0), signal);
+  }
+}
