@@ -24,6 +24,11 @@ export function variablesOf(app: App): Variable[] {
   });
 }
 
+/** The values that the environment gives to the app's `deploy.secrets`. */
+export function secretValuesOf(app: App, env: NodeJS.ProcessEnv): string[] {
+  return (app.deploy?.secrets ?? []).flatMap((name) => env[name] || []);
+}
+
 /** A controller's `ctx.settings`: the app's and its own. A value may be secret, so an error never shows one. */
 export function readAppSettings(app: App, controller: Controller, env: NodeJS.ProcessEnv): Record<string, unknown> {
   const values = [app.settings, controller.settings].map((schema) => {

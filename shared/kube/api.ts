@@ -1,7 +1,7 @@
 import { withoutEmpties } from "../util/json.ts";
 import { isApiError } from "./errors.ts";
 import { isDnsLabel, isObjectName } from "./names.ts";
-import type { Transport } from "./transport.ts";
+import type { ApiRequest, Transport } from "./transport.ts";
 import { apiVersionOf, type Kind, type KubeObject } from "./types.ts";
 
 /** One object. `namespace` is ignored for a cluster-scoped kind. */
@@ -19,6 +19,16 @@ export interface ListOptions {
   /** Objects in a page. */
   limit?: number;
   signal?: AbortSignal;
+}
+
+export interface WriteOptions {
+  /** The server validates and admits the write and answers with its result, but stores nothing. */
+  dryRun?: boolean | undefined;
+}
+
+export interface ApplyOptions extends WriteOptions {
+  /** Asks for the metadata alone, in place of the whole stored object. */
+  reply?: "metadata" | undefined;
 }
 
 export interface Page<T> {
@@ -49,6 +59,10 @@ export function pathOf(kind: Kind, { namespace, name, subresource }: Partial<Add
 /** An object's path. A missing name is an error here, since it would address the whole collection. */
 function objectPath(kind: Kind, address: Address): string {
   return pathOf(kind, { ...address, name: address.name ?? "" });
+}
+
+function writeQuery(fieldManager: string | undefined, { dryRun }: WriteOptions): ApiRequest["query"] {
+  return dryRun ? { fieldManager, dryRun: "All" } : { fieldManager };
 }
 
 /** The Kubernetes verbs over a transport. Nothing is cached: every read is the state as it is now. */
@@ -96,11 +110,17 @@ export class Api {
     return all;
   }
 
-  create<T = KubeObject>(kind: Kind, namespace: string | undefined, object: object, manager?: string): Promise<T> {
+  create<T = KubeObject>(
+    kind: Kind,
+    namespace: string | undefined,
+    object: object,
+    manager?: string,
+    options: WriteOptions = {},
+  ): Promise<T> {
     return this.transport.request<T>({
       method: "POST",
       path: pathOf(kind, { namespace }),
-      query: { fieldManager: manager },
+      query: writeQuery(manager, options),
       body: { apiVersion: apiVersionOf(kind), kind: kind.kind, ...object },
     });
   }
@@ -111,15 +131,19 @@ export class Api {
     address: Address,
     object: object,
     manager: string,
-    reply?: "metadata",
+    options: ApplyOptions = {},
   ): Promise<T> {
     const send = <Reply>(content: object): Promise<Reply> =>
       this.transport.request<Reply>({
         method: "PATCH",
         path: objectPath(kind, address),
         // An apply refuses undeclared fields anyway, so on the hot path the server is spared a second parse.
-        query: { fieldManager: manager, force: true, fieldValidation: address.subresource ? "Ignore" : "Strict" },
-        accept: reply && metadataOnly("PartialObjectMetadata"),
+        query: {
+          ...writeQuery(manager, options),
+          force: true,
+          fieldValidation: address.subresource ? "Ignore" : "Strict",
+        },
+        accept: options.reply && metadataOnly("PartialObjectMetadata"),
         contentType: "application/apply-patch+yaml",
         body: { ...content, apiVersion: apiVersionOf(kind), kind: kind.kind },
       });
@@ -131,18 +155,26 @@ export class Api {
       const { metadata, ...content } = object as { metadata?: { resourceVersion?: string } };
       const emptied = isApiError(error, 422) && error.message.includes('Invalid value: "null"');
       if (!emptied || JSON.stringify(withoutEmpties(content)) === JSON.stringify(content)) throw error;
-      const { resourceVersion } = (await send<KubeObject>({ ...(withoutEmpties(content) as object), metadata }))
-        .metadata;
+      const removed = await send<KubeObject>({ ...(withoutEmpties(content) as object), metadata });
+      // A dry run has removed nothing, so the second step would be refused as the first was.
+      if (options.dryRun) return removed as T;
+      const { resourceVersion } = removed.metadata;
       return send<T>(metadata?.resourceVersion ? { ...content, metadata: { ...metadata, resourceVersion } } : object);
     }
   }
 
   /** A JSON patch if `patch` is an array, else a merge patch. */
-  patch<T = KubeObject>(kind: Kind, address: Address, patch: object, manager?: string): Promise<T> {
+  patch<T = KubeObject>(
+    kind: Kind,
+    address: Address,
+    patch: object,
+    manager?: string,
+    options: WriteOptions = {},
+  ): Promise<T> {
     return this.transport.request<T>({
       method: "PATCH",
       path: objectPath(kind, address),
-      query: { fieldManager: manager },
+      query: writeQuery(manager, options),
       contentType: Array.isArray(patch) ? "application/json-patch+json" : "application/merge-patch+json",
       body: patch,
     });

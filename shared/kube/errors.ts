@@ -9,6 +9,8 @@ export class ApiError extends Error {
   readonly reason: string;
   /** The `reason` of each of the status's causes, such as `NamespaceTerminating`. */
   readonly causes: readonly string[];
+  /** The causes that name a field, such as `spec.replicas`. A 422 lists each invalid field here. */
+  readonly fieldErrors: readonly { field: string; reason: string; message: string }[];
   /** Milliseconds that the server asked us to wait. */
   readonly retryAfter: number | undefined;
 
@@ -20,6 +22,9 @@ export class ApiError extends Error {
     this.code = code;
     this.reason = typeof status.reason === "string" ? status.reason : "";
     this.causes = causes.map((cause) => String(cause?.reason));
+    this.fieldErrors = causes
+      .filter((cause) => typeof cause?.field === "string")
+      .map(({ field, reason = "", message = "" }) => ({ field, reason, message }));
     this.retryAfter = retryAfter;
   }
 }

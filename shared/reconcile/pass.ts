@@ -66,6 +66,7 @@ async function callController(pass: Pass, scope: Scope, reporter: Reporter): Pro
   if (controller.ignore?.(structuredClone(found))) throw new PassEnded("skipped", "the controller ignores it");
   const leaving = whyLeaving(controller, found);
   if (leaving && !hasFinalizer(pass, found)) throw new PassEnded("skipped", leaving);
+  if (pass.notice) reporter.addEvent({ type: "Warning", ...pass.notice, onceFor: [pass.notice.message] });
 
   const raw = leaving || !controller.takeOver ? found : reporter.begin(await takeOver(pass, scope, found));
   const { object, fault } = await parseObject(controller.for, raw);

@@ -82,7 +82,9 @@ export class StatusWriter {
     const { name, namespace, resourceVersion } = this.object.metadata;
     const object = { metadata: { name, namespace, resourceVersion }, status: this.#known.toApply(wanted) };
     const address = { name, namespace, subresource: "status" };
-    const stored = await api.apply(this.#kind, address, object, this.#manager, last ? "metadata" : undefined);
+    const stored = await api.apply(this.#kind, address, object, this.#manager, {
+      reply: last ? "metadata" : undefined,
+    });
     // The write was fenced, so what the status now holds follows from what was sent.
     this.#known = this.#read(
       last ? { ...this.object, metadata: stored.metadata, status: this.#known.after(wanted) } : stored,
