@@ -1,7 +1,8 @@
 export { type App, defineApp } from "./define/app.ts";
 export type { Context, Logger, Reader } from "./define/context.ts";
 export { type Controller, defineController } from "./define/controller.ts";
-export type { Failure } from "./define/controller-options.ts";
+export type { ControllerOptions, Failure, Use, Watch } from "./define/controller-options.ts";
+export type { Rule } from "./define/crd-options.ts";
 export { RetryAfterError, TerminalError } from "./define/errors.ts";
 export { kinds } from "./define/kinds.ts";
 export { immutable, keyedList, setList, withRules } from "./define/markers.ts";
@@ -11,5 +12,6 @@ export type { ConditionInput, Result } from "./define/result.ts";
 export { type ApiError, isApiError } from "./kube/errors.ts";
 export type { Selector } from "./kube/selector.ts";
 export type { Condition, KubeObject, ObjectMeta } from "./kube/types.ts";
+export { findSpecError } from "./reconcile/common/reader.ts";
 export { findCondition, isConditionTrue } from "./reconcile/status/conditions.ts";
 export type { Duration } from "./util/duration.ts";

@@ -1,9 +1,11 @@
-import type { IncomingMessage } from "node:http";
+import type { ClientRequest, IncomingMessage } from "node:http";
 import { truncate } from "../util/text.ts";
 import { ApiError, ConnectionError } from "./errors.ts";
+import { recordInexactIntegers } from "./inexact-integers.ts";
 
 /** A gateway's error page is no use in full. */
 const LONGEST_TEXT_ERROR = 1024;
+const KIND_IN_PATH = /\/apis\/([\w.-]+)\/([\w-]+)(?:\/namespaces\/[\w-]+)?\/([\w-]+)/;
 
 function isJson(response: IncomingMessage): boolean {
   return response.headers["content-type"]?.startsWith("application/json") ?? false;
@@ -20,7 +22,10 @@ function parse(text: string): unknown {
 
 /** The body of a 2xx reply: parsed if it is JSON, else text. */
 export function bodyOf(response: IncomingMessage, text: string): unknown {
-  return text !== "" && isJson(response) ? parse(text) : text;
+  if (text === "" || !isJson(response)) return text;
+  const body = parse(text);
+  recordInexactIntegers(body, text);
+  return body;
 }
 
 /** The error for any other reply, whose body need not be what its content type says. */
@@ -31,7 +36,15 @@ export function refusalOf(response: IncomingMessage, text: string): ApiError {
   } catch {
     body = truncate(text, LONGEST_TEXT_ERROR);
   }
+  if (response.statusCode === 404 && text.trim() === "404 page not found") body = describeMissingKind(response) ?? body;
   return new ApiError(response.statusCode ?? 0, body, retryAfterOf(response));
+}
+
+/** The API server's answer for a kind that it does not serve names nothing, so the request's path has to. */
+function describeMissingKind(response: IncomingMessage & { req?: ClientRequest }): string | undefined {
+  const [, group, version, plural] = KIND_IN_PATH.exec(response.req?.path ?? "") ?? [];
+  if (!plural) return undefined;
+  return `the API server does not serve ${plural}.${group} in version ${version}: install its CRD, or check the group, version, plural and scope`;
 }
 
 function retryAfterOf({ headers: { "retry-after": header } }: IncomingMessage): number | undefined {

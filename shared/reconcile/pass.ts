@@ -1,3 +1,4 @@
+import type { Context } from "../define/context.ts";
 import type { Controller } from "../define/controller.ts";
 import type { Failure } from "../define/controller-options.ts";
 import { isTerminalError, retryTime, TerminalError } from "../define/errors.ts";
@@ -8,16 +9,18 @@ import type { KubeObject } from "../kube/types.ts";
 import { formatDuration } from "../util/duration.ts";
 import type { JsonObject } from "../util/json.ts";
 import { messageOf } from "../util/text.ts";
+import { Boundary } from "./boundary.ts";
 import { Children, isTerminatingNamespace } from "./children/children.ts";
 import { NameTaken, type Outcome, PassEnded } from "./common/outcome.ts";
-import { parseObject } from "./common/parse.ts";
+import { parsePrimary } from "./common/parse.ts";
 import type { Pass } from "./common/pass-input.ts";
 import { Scope } from "./common/scope.ts";
 import { inherit } from "./common/take-over.ts";
 import { createContext } from "./context.ts";
+import { isPaused, pausedResult } from "./paused.ts";
 import { addFinalizer, hasFinalizer, readPrimary, removeFinalizer, takeOverStatus } from "./primary.ts";
 import { Reporter } from "./status/reporter.ts";
-import { checkResult, requeueOf } from "./status/result.ts";
+import { requeueOf } from "./status/result.ts";
 
 /** Reporting has time of its own, so that a pass that ran out of time can still say so. */
 const REPORT_TIMEOUT = 45_000;
@@ -27,24 +30,20 @@ const EVENTS_TIMEOUT = 10_000;
 const NAME_TAKEN_RETRY = 16_000;
 
 /** Turns a key into an outcome. It never throws, and knows no queue and no host. */
-export async function runPass(pass: Pass): Promise<Outcome> {
+export async function runPass(input: Pass): Promise<Outcome> {
+  const boundary = new Boundary(input);
+  const { pass } = boundary;
   const scope = openScope(pass);
   const reporter = new Reporter(pass);
   let outcome: Outcome;
   try {
-    const result = await scope.run(() => callController(pass, scope, reporter));
-    await report(pass, (api) => (result ? reporter.success(api, result) : release(pass, api, reporter)));
-    const pending = result?.pending;
-    const requeue = result && requeueOf(result, pass.now());
-    outcome = { type: pending ? "pending" : "done", requeue, details: { pending } };
+    const result = await scope.run(() => callController(boundary, scope, reporter));
+    outcome = await reportSuccess(pass, reporter, result);
   } catch (error) {
-    outcome = await fail(pass, reporter, error);
+    outcome = await reportFailure(boundary, reporter, error);
   }
-  if (reporter.hasEvents && !["again", "skipped"].includes(outcome.type)) {
-    await report(pass, (api) => reporter.sendEvents(api), EVENTS_TIMEOUT).catch((error: unknown) => {
-      pass.log.warn({ error: messageOf(error) }, "could not record an event");
-    });
-  }
+  boundary.close();
+  if (outcome.type !== "again" && outcome.type !== "skipped") await sendEvents(pass, reporter);
   // A successor that wrote nothing left no fence, so whatever this pass wrote late must be looked at again.
   if (!pass.lease.held()) return { type: "again" };
   return { ...outcome, details: { ...outcome.details, condition: reporter.condition, status: reporter.status } };
@@ -60,23 +59,31 @@ export function openScope({ transport, lease, timeout }: Pass): Scope {
 }
 
 /** Gives `undefined` when the object has been cleaned up and can be let go. */
-async function callController(pass: Pass, scope: Scope, reporter: Reporter): Promise<Result<JsonObject> | undefined> {
+async function callController(
+  boundary: Boundary,
+  scope: Scope,
+  reporter: Reporter,
+): Promise<Result<JsonObject> | undefined> {
+  const { pass } = boundary;
   const { controller } = pass;
-  const found = reporter.begin((await pass.listed) ?? (await readPrimary(pass, scope.api)));
+  const found = (await pass.listed) ?? (await readPrimary(pass, scope.api));
+  boundary.setPrimary(found);
+  reporter.begin(found);
+
   if (controller.ignore?.(structuredClone(found))) throw new PassEnded("skipped", "the controller ignores it");
   const leaving = whyLeaving(controller, found);
   if (leaving && !hasFinalizer(pass, found)) throw new PassEnded("skipped", leaving);
+  if (isPaused(found)) return pausedResult(pass, reporter);
   if (pass.notice) reporter.addEvent({ type: "Warning", ...pass.notice, onceFor: [pass.notice.message] });
 
   const raw = leaving || !controller.takeOver ? found : reporter.begin(await takeOver(pass, scope, found));
-  const { object, fault } = await parseObject(controller.for, raw);
-  const ctx = createContext(pass, scope, raw, reporter);
-  if (leaving)
-    return cleanUp(pass, () => controller.finalize?.(object ?? { ...structuredClone(raw), spec: undefined }, ctx));
+  const { object, fault } = await parsePrimary(controller.for, raw);
+  const ctx = boundary.guardContext(createContext(pass, scope, raw, reporter), scope);
+  if (leaving) return finalize(boundary, object ?? { ...structuredClone(raw), spec: undefined }, ctx);
 
   if (!object) throw new TerminalError("InvalidSpec", fault);
   if (controller.finalize) reporter.notice(await addFinalizer(pass, scope.api, raw));
-  return checkResult(controller, await controller.reconcile(object, ctx));
+  return boundary.checkResult(await controller.reconcile(object, ctx));
 }
 
 /** The children go first, since the earlier manager's record on the status is what says that there is work left. */
@@ -91,9 +98,10 @@ function whyLeaving({ selector }: Controller, { metadata }: KubeObject): string 
   return selector && !satisfies(metadata.labels, requirementsOf(selector)) ? "the selector does not match" : undefined;
 }
 
-async function cleanUp(pass: Pass, finalize: () => unknown): Promise<Result<JsonObject> | undefined> {
+async function finalize(boundary: Boundary, object: object, ctx: Context): Promise<Result<JsonObject> | undefined> {
+  const { pass } = boundary;
   try {
-    const result = checkResult(pass.controller, await finalize());
+    const result = boundary.checkResult(await pass.controller.finalize?.(object, ctx));
     if (!result.pending && !requeueOf(result, pass.now())) return undefined;
     return { ...result, pending: result.pending ?? { reason: "Finalizing", message: "cleanup has not finished" } };
   } catch (error) {
@@ -101,6 +109,13 @@ async function cleanUp(pass: Pass, finalize: () => unknown): Promise<Result<Json
     pass.log.warn({ error: messageOf(error) }, "cleanup can never create this, so the object is let go");
     return undefined;
   }
+}
+
+async function reportSuccess(pass: Pass, reporter: Reporter, result: Result<JsonObject> | undefined): Promise<Outcome> {
+  await report(pass, (api) => (result ? reporter.success(api, result) : release(pass, api, reporter)));
+  const pending = result?.pending;
+  const requeue = result && requeueOf(result, pass.now());
+  return { type: pending ? "pending" : "done", requeue, details: { pending } };
 }
 
 async function release(pass: Pass, api: Api, reporter: Reporter): Promise<void> {
@@ -113,14 +128,15 @@ function inDyingNamespace({ key }: Pass, error: unknown): boolean {
   return isTerminatingNamespace(error) && messageOf(error).includes(`namespace ${key.namespace} `);
 }
 
-async function fail(pass: Pass, reporter: Reporter, error: unknown): Promise<Outcome> {
-  const details = { error };
+async function reportFailure(boundary: Boundary, reporter: Reporter, error: unknown): Promise<Outcome> {
+  const { pass } = boundary;
+  const details = boundary.describe(error);
   if (error instanceof PassEnded) return { ...error.outcome, details };
   // The primary is about to go with its namespace.
   if (inDyingNamespace(pass, error)) return { type: "skipped", details };
-  const message = messageOf(error);
+  const { reason, why: message } = details;
   const terminal = isTerminalError(error);
-  const failure: Failure = { reason: terminal ? error.reason : "Retrying", message, terminal };
+  const failure: Failure = { reason, message, terminal };
   const retry = {
     type: "retry",
     notBefore: retryTime(error, pass.now()),
@@ -130,9 +146,19 @@ async function fail(pass: Pass, reporter: Reporter, error: unknown): Promise<Out
     await report(pass, (api) => reporter.failure(api, failure));
     return terminal ? { type: "stalled", message, details } : { ...retry, message, details };
   } catch (unreported) {
+    const reportDetails = boundary.describe(unreported);
     const limited = retry.notBefore !== undefined;
-    if (unreported instanceof PassEnded && !limited) return { ...unreported.outcome, details: { error: unreported } };
-    return { ...retry, message: `${message} (not reported: ${messageOf(unreported)})`, details };
+    if (unreported instanceof PassEnded && !limited) return { ...unreported.outcome, details: reportDetails };
+    return { ...retry, message: `${message} (not reported: ${reportDetails.why})`, details };
+  }
+}
+
+async function sendEvents(pass: Pass, reporter: Reporter): Promise<void> {
+  if (!reporter.hasEvents) return;
+  try {
+    await report(pass, (api) => reporter.sendEvents(api), EVENTS_TIMEOUT);
+  } catch (error) {
+    pass.log.warn({ error: messageOf(error) }, "could not record an event");
   }
 }
 

@@ -5,6 +5,7 @@ import { isDnsLabel, isObjectName } from "../kube/names.ts";
 import { requirementsOf, satisfies } from "../kube/selector.ts";
 import { type Kind, type KubeObject, resourceName } from "../kube/types.ts";
 import { messageOf } from "../util/text.ts";
+import { Boundary } from "./boundary.ts";
 import { formatKey, type Key, type Outcome } from "./common/outcome.ts";
 import { parseObject } from "./common/parse.ts";
 import type { Pass } from "./common/pass-input.ts";
@@ -41,13 +42,19 @@ export function sharedPrimaryList(pass: Pick<Pass, "controller" | "namespaces" |
 }
 
 /** Turns a change to the object `pass.key` of a watched `resource` into the keys that it concerns. */
-export async function mapChange(pass: Pass, resource: string, listPrimaries: PrimaryList): Promise<Outcome> {
+export async function mapChange(input: Pass, resource: string, listPrimaries: PrimaryList): Promise<Outcome> {
+  const boundary = new Boundary(input);
+  const { pass } = boundary;
   const { controller, key, namespaces } = pass;
   const changed = { namespace: key.namespace, name: key.name };
   const scope = openScope(pass);
 
   async function concerned(watch: Watch): Promise<Name[]> {
-    if (!watch.map) return referrers(pass, watch, changed, await listPrimaries());
+    if (!watch.map) {
+      const primaries = await listPrimaries();
+      for (const primary of primaries) boundary.learn(primary);
+      return referrers(pass, watch, changed, primaries);
+    }
     const references = await watch.map(changed, createReader(pass, scope.api, changed.namespace));
     return resolve(references, controller.for, changed.namespace).map(checked(controller.for));
   }
@@ -59,7 +66,10 @@ export async function mapChange(pass: Pass, resource: string, listPrimaries: Pri
     const keys = new Map(ours.map((name) => [formatKey(name), { controller: controller.name, ...name }]));
     return { type: "wake", keys: [...keys.values()] };
   } catch (error) {
-    return pass.lease.held() ? { type: "retry", message: messageOf(error) } : { type: "again" };
+    const details = boundary.describe(error);
+    return pass.lease.held() ? { type: "retry", message: details.why, details } : { type: "again" };
+  } finally {
+    boundary.close();
   }
 }
 

@@ -9,6 +9,12 @@ export function toJson<T>(value: T, { dropNulls = false } = {}): T {
   return JSON.parse(JSON.stringify(value), dropNulls ? (_key, item) => item ?? undefined : undefined);
 }
 
+/** A path such as `spec.ports[0].name`. */
+export function formatPath(path: readonly PropertyKey[]): string {
+  const steps = path.map((step) => (typeof step === "number" ? `[${step}]` : `.${String(step)}`));
+  return steps.join("").replace(/^\./, "");
+}
+
 /** A copy of `value` without the fields that hold an empty object or list, or nothing but those. */
 export function withoutEmpties(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(withoutEmpties);

@@ -34,6 +34,15 @@ export function truncate(text: string, bytes: number): string {
   return `${new TextDecoder().decode(encoded.subarray(0, bytes - 3), { stream: true })}...`;
 }
 
+/** Shortens `text` to about `length` characters by cutting out its middle, since a cause comes at the end. */
+export function abridge(text: string, length: number): string {
+  if (text.length <= length) return text;
+  const kept = Math.floor(length / 2) - 20;
+  const abridged = `${text.slice(0, kept)} [${text.length - 2 * kept} characters left out] ${text.slice(-kept)}`;
+  // The round trip replaces half a surrogate pair, and lets go of the long text that a slice would keep in memory.
+  return Buffer.from(abridged).toString();
+}
+
 /** Spells out control and text-direction characters, so that text from a cluster cannot drive a terminal. */
 export function printable(text: string): string {
   return text.replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, (character) =>

@@ -2,7 +2,7 @@ import { includesKind } from "../../../shared/define/access.ts";
 import type { App } from "../../../shared/define/app.ts";
 import type { Controller } from "../../../shared/define/controller.ts";
 import { identityOf } from "../../../shared/define/identity.ts";
-import { readAppSettings } from "../../../shared/define/variables.ts";
+import { readAppSettings, secretValuesOf } from "../../../shared/define/variables.ts";
 import type { Settings } from "../../../shared/hosts/settings.ts";
 import { type Address, pathOf } from "../../../shared/kube/api.ts";
 import { isApiError } from "../../../shared/kube/errors.ts";
@@ -10,7 +10,6 @@ import type { Transport } from "../../../shared/kube/transport.ts";
 import type { HostLogger } from "../../../shared/observe/log.ts";
 import { formatKey, type Outcome } from "../../../shared/reconcile/common/outcome.ts";
 import { runPass } from "../../../shared/reconcile/pass.ts";
-import { messageOf, stackOf } from "../../../shared/util/text.ts";
 import { type Change, changeOf } from "./changes.ts";
 import { Overlay, type WouldRecord } from "./overlay.ts";
 import type { Secrets } from "./secrets.ts";
@@ -53,6 +52,7 @@ export const hasFailed = ({ outcome }: PassSummary): boolean => ["retry", "stall
 /** Runs one pass of each controller in turn. Each sees what those before it would have written. */
 export async function preview(options: PreviewOptions): Promise<Preview> {
   const { controllers, address, transport, secrets, log } = options;
+  secrets.declare(secretValuesOf(options.app, process.env));
   for (let tries = 1; ; tries++) {
     const overlay = new Overlay(transport);
     const outcomes: [Controller, Outcome][] = [];
@@ -81,6 +81,7 @@ async function passOf(controller: Controller, transport: Transport, options: Pre
     identity: identityOf(app.name, controller.name),
     siblings: siblings.map(({ name }) => identityOf(app.name, name).manager),
     settings: readAppSettings(app, controller, process.env),
+    secrets: secretValuesOf(app, process.env),
     namespaces: settings.LATCH_NAMESPACES,
     key: { controller: controller.name, ...address },
     cause: "change",
@@ -93,17 +94,16 @@ async function passOf(controller: Controller, transport: Transport, options: Pre
     dryRun: true,
     now: () => Date.now(),
   });
-  if (outcome.type === "retry" && !isApiError(outcome.details?.error)) {
-    log.error({ stack: stackOf(outcome.details?.error) }, "the pass threw");
-  }
+  const { error, stack } = outcome.details ?? {};
+  if (outcome.type === "retry" && !isApiError(error)) log.error({ stack }, "the pass threw");
   return outcome;
 }
 
 function summarise(controller: string, outcome: Outcome, mask: (text: string) => string): PassSummary {
-  const { pending, error } = outcome.details ?? {};
+  const { pending, why, reason: failureReason } = outcome.details ?? {};
   const requeue = "requeue" in outcome ? outcome.requeue : undefined;
-  const message = "message" in outcome ? outcome.message : error ? messageOf(error) : pending?.message;
-  const reason = outcome.type === "stalled" ? (error as { reason: string }).reason : pending?.reason;
+  const message = "message" in outcome ? outcome.message : (why ?? pending?.message);
+  const reason = outcome.type === "stalled" ? failureReason : pending?.reason;
   return {
     controller,
     outcome: outcome.type,

@@ -40,8 +40,13 @@ export interface OutcomeDetails {
   status?: unknown;
   /** What the controller said that it is waiting for. */
   pending?: Result["pending"];
-  /** What was thrown, if anything was. */
-  error?: unknown;
+  /** The reason of a failure, such as `InvalidSpec`. */
+  reason?: string | undefined;
+  /** The message of what was thrown, if anything was. Like `stack`, it is masked and short enough to log. */
+  why?: string | undefined;
+  stack?: string | undefined;
+  /** A stand-in for what was thrown, with its name and those two texts. */
+  error?: Error | undefined;
 }
 
 /** A host's hold on a key, for the length of one pass. */

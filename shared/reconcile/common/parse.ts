@@ -1,7 +1,8 @@
 import * as z from "zod";
 import type { Resource } from "../../define/resource.ts";
+import { describeInexact, inexactIntegersOf } from "../../kube/inexact-integers.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import { toJson } from "../../util/json.ts";
+import { formatPath, toJson } from "../../util/json.ts";
 import { messageOf } from "../../util/text.ts";
 
 export type Parsed = { object: KubeObject; fault?: undefined } | { object?: undefined; fault: string };
@@ -23,6 +24,26 @@ export async function parseObject(resource: Resource, raw: KubeObject): Promise<
   }
 }
 
+/** Like `parseObject`, but a spec that JavaScript cannot hold exactly is invalid too. */
+export async function parsePrimary(resource: Resource, raw: KubeObject): Promise<Parsed> {
+  const fault = await findInexactSpecField(resource, raw);
+  return fault ? { fault } : parseObject(resource, raw);
+}
+
+/** Describes an integer in the spec that was rounded. In someone else's kind, only what its schema names counts. */
+export async function findInexactSpecField(resource: Resource, raw: KubeObject): Promise<string | undefined> {
+  let integers = inexactIntegersOf(raw).filter(({ path }) => path[0] === "spec");
+  if (resource.external && integers.length > 0) {
+    const named = resource.spec && (await z.parseAsync(resource.spec, raw.spec).catch(() => undefined));
+    integers = integers.filter(({ path }) => path.reduce(fieldOf, { spec: named }) !== undefined);
+  }
+  return integers[0] && describeInexact(integers[0].path, integers[0].digits);
+}
+
+function fieldOf(value: unknown, step: PropertyKey): unknown {
+  return Reflect.get(Object(value), step);
+}
+
 /** The paths in a valid spec that its schema does not name. A null or empty value there says nothing. */
 export async function unknownFields(resource: Resource, raw: KubeObject): Promise<string[]> {
   if (!resource.spec) return [];
@@ -33,19 +54,17 @@ export async function unknownFields(resource: Resource, raw: KubeObject): Promis
     withCatchall(resource.spec, flag, flagging),
     structuredClone(raw.spec ?? {}),
   );
-  return error?.issues.filter(({ message }) => message === UNKNOWN).map(({ path }) => formatPath("spec", path)) ?? [];
+  return (
+    error?.issues.filter(({ message }) => message === UNKNOWN).map(({ path }) => formatPath(["spec", ...path])) ?? []
+  );
 }
 
 const UNKNOWN = "is not in the schema";
 
-function formatPath(root: string, path: readonly PropertyKey[]): string {
-  return root + path.map((step) => (typeof step === "number" ? `[${step}]` : `.${String(step)}`)).join("");
-}
-
 function describe(issues: readonly z.core.$ZodIssue[]): string {
   const shown = issues.slice(0, 5).map((issue) => {
     const detail = issue.code === "invalid_key" ? issue.issues[0]?.message : undefined;
-    return `${formatPath("spec", issue.path)}: ${detail ?? issue.message}`;
+    return `${formatPath(["spec", ...issue.path])}: ${detail ?? issue.message}`;
   });
   return shown.join("; ") + (issues.length > shown.length ? `; and ${issues.length - shown.length} more` : "");
 }

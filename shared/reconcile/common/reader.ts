@@ -1,15 +1,44 @@
 import { requireAccess } from "../../define/access.ts";
-import type { Reader, Where } from "../../define/context.ts";
+import type { Logger, Reader, Where } from "../../define/context.ts";
 import type { ObjectOf, Resource } from "../../define/resource.ts";
 import type { Api } from "../../kube/api.ts";
 import { formatSelector } from "../../kube/selector.ts";
-import type { Kind, KubeObject } from "../../kube/types.ts";
-import { parseObject } from "./parse.ts";
+import type { Kind, KubeObject, ObjectMeta } from "../../kube/types.ts";
+import { formatKey } from "./outcome.ts";
+import { findInexactSpecField, parseObject } from "./parse.ts";
 import type { Pass } from "./pass-input.ts";
 
-/** One invalid object must not stop the passes of others that read it, so it is given as it is stored. */
+/** A registered symbol, since the app and the host that runs it may each have their own copy of this module. */
+const SPEC_ERROR = Symbol.for("kubelatch.specError");
+
+/**
+ * What is wrong with the spec of an object that `ctx` gave, or `undefined` if it is valid. One that fails its schema
+ * is given as it is stored, with no defaults, so its type cannot be trusted. A status is never checked.
+ *
+ * @example
+ * const usable = (await ctx.list(Backend)).filter((backend) => !findSpecError(backend));
+ */
+export function findSpecError(object: { metadata: object } | undefined): string | undefined {
+  return object && Reflect.get(object.metadata, SPEC_ERROR);
+}
+
+/** One invalid object must not stop the passes of others that read it, so it is marked and given as it is stored. */
 export async function typed<K extends Resource>(kind: K, raw: KubeObject): Promise<ObjectOf<K>> {
-  return kind.spec ? ((await parseObject(kind, raw)).object ?? raw) : raw;
+  if (!kind.spec) return raw;
+  const { object = raw, fault = await findInexactSpecField(kind, raw) } = await parseObject(kind, raw);
+  if (fault) Object.defineProperty(object.metadata, SPEC_ERROR, { value: fault, configurable: true });
+  return object;
+}
+
+/** Logs one warning for a read that gave invalid objects, however many there are, and gives the objects back. */
+export function warnIfInvalid<T extends { metadata: ObjectMeta }>(log: Logger, kind: Kind, objects: T[]): T[] {
+  const invalid = objects.filter(findSpecError);
+  if (invalid[0]) {
+    const names = invalid.slice(0, 5).map(({ metadata }) => formatKey(metadata));
+    const fields = { kind: kind.kind, objects: names, count: invalid.length, error: findSpecError(invalid[0]) };
+    log.warn(fields, "read an object whose spec fails its schema: check it with findSpecError()");
+  }
+  return objects;
 }
 
 export function allTyped<K extends Resource>(kind: K, raws: KubeObject[]): Promise<ObjectOf<K>[]> {
@@ -34,7 +63,7 @@ export async function listObjects(
 
 /** The reads that a controller has declared. `home` is the namespace that they default to. */
 export function createReader(
-  pass: Pick<Pass, "controller" | "namespaces">,
+  pass: Pick<Pass, "controller" | "namespaces" | "log">,
   api: Api,
   home: string | undefined,
 ): Reader {
@@ -42,14 +71,13 @@ export function createReader(
     async get(kind, name, { namespace = home } = {}) {
       requireAccess(pass.controller, kind, "get");
       const raw = await api.get(kind, { namespace, name });
-      return raw && typed(kind, raw);
+      return raw && warnIfInvalid(pass.log, kind, [await typed(kind, raw)])[0];
     },
     async list(kind, { selector, ...where } = {}) {
       requireAccess(pass.controller, kind, "list");
-      return allTyped(
-        kind,
-        await listObjects(pass, api, kind, { ...where, selector: selector && formatSelector(selector) }, home),
-      );
+      const options = { ...where, selector: selector && formatSelector(selector) };
+      const raws = await listObjects(pass, api, kind, options, home);
+      return warnIfInvalid(pass.log, kind, await allTyped(kind, raws));
     },
   };
 }

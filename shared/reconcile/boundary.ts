@@ -1,0 +1,229 @@
+import type { Context } from "../define/context.ts";
+import type { Controller } from "../define/controller.ts";
+import { isTerminalError } from "../define/errors.ts";
+import type { Resource } from "../define/resource.ts";
+import type { Result } from "../define/result.ts";
+import { isApiError } from "../kube/errors.ts";
+import { objectsIn } from "../kube/inexact-integers.ts";
+import type { ApiRequest, Transport } from "../kube/transport.ts";
+import type { KubeObject } from "../kube/types.ts";
+import { isObject, type JsonObject } from "../util/json.ts";
+import { abridge, messageOf, stackOf } from "../util/text.ts";
+import { IntegerGuard } from "./common/integers.ts";
+import { maskedLogger } from "./common/masked-log.ts";
+import type { OutcomeDetails } from "./common/outcome.ts";
+import type { Pass } from "./common/pass-input.ts";
+import { warnIfInvalid } from "./common/reader.ts";
+import type { Scope } from "./common/scope.ts";
+import { leavesOf, Secrets } from "./common/secrets.ts";
+import { checkResult } from "./status/result.ts";
+
+/** In characters. An abridged message fits in a condition, which holds 4096 bytes. */
+const LONGEST_MESSAGE = 4000;
+const LONGEST_STACK = 8000;
+/** The reasons that kubelatch throws with. Programs match on them, and they quote nothing. */
+const OWN_REASONS = ["InvalidSpec", "InvalidChild", "UndeclaredAccess"];
+/** How many ended passes' Secrets are remembered, for a promise that fails after its pass. */
+const REMEMBERED_PASSES = 32;
+
+const running = new Set<Secrets>();
+const ended: Secrets[] = [];
+
+/** Masks text that belongs to no one pass: `declared` values, and the Secrets of running and recent passes. */
+export function maskRecentSecrets(text: string, declared: readonly string[] = []): string {
+  const given = new Secrets();
+  given.declare(declared);
+  const masked = [given, ...running, ...ended].reduce((rest, secrets) => secrets.mask(rest), text);
+  return abridge(masked, LONGEST_STACK);
+}
+
+function isSecretKind({ group, kind }: Resource): boolean {
+  return group === "" && kind === "Secret";
+}
+
+/**
+ * Stands between one pass and the outside. It sees every object that the pass reads or sends, masks secret values in
+ * all that the pass reports, and refuses to write an integer that has been rounded.
+ */
+export class Boundary {
+  /** The pass to run, with its transport, logger and `onFailure` going through this boundary. */
+  readonly pass: Pass;
+  readonly #secrets = new Secrets();
+  readonly #integers = new IntegerGuard();
+  readonly #events: (() => void)[] = [];
+  #primary: KubeObject | undefined;
+  #warned = false;
+
+  constructor(pass: Pass) {
+    this.#secrets.declare(pass.secrets ?? []);
+    running.add(this.#secrets);
+    this.pass = {
+      ...pass,
+      controller: this.#guardHook(pass.controller),
+      transport: this.#secrets.watch(this.#guardTransport(pass.transport)),
+      log: maskedLogger(pass.log, this.#secrets),
+    };
+  }
+
+  /** Ends the pass: hands the controller's events on, masked, and stops counting it as running. */
+  close(): void {
+    for (const add of this.#events.splice(0)) add();
+    running.delete(this.#secrets);
+    if (this.#secrets.isEmpty) return;
+    ended.push(this.#secrets);
+    if (ended.length > REMEMBERED_PASSES) ended.shift();
+  }
+
+  /** Takes note of an object that did not come through the pass's own transport. */
+  learn(object: KubeObject): void {
+    if (object.apiVersion === "v1" && object.kind === "Secret") this.#secrets.learn(object);
+    this.#integers.learn(object);
+  }
+
+  setPrimary(object: KubeObject): void {
+    this.learn(object);
+    this.#primary = object;
+    this.#integers.primaryUid = object.metadata.uid;
+  }
+
+  /** Makes `ctx` check and mask what the controller hands it. */
+  guardContext(ctx: Context, scope: Scope): Context {
+    const { apply, ensure, sync, patch, applyMetadata, owned, saveStatus, event } = ctx;
+    const integers = this.#integers;
+    const secrets = this.#secrets;
+    const checkChild = (kind: Resource, child: unknown): void => {
+      if (isSecretKind(kind)) secrets.learn(child);
+      // A child's status is never sent, and is there only when a reading of the child is passed back in.
+      if (isObject(child)) integers.checkInput(`cannot write a ${kind.kind}`, { ...child, status: undefined });
+    };
+    const guarded: Partial<Context> = {
+      async apply(kind, child, options) {
+        checkChild(kind, child);
+        return apply(kind, child, options);
+      },
+      async ensure(kind, child, options) {
+        checkChild(kind, child);
+        return ensure(kind, child, options);
+      },
+      async sync(kind, children, options) {
+        for (const child of children) checkChild(kind, child);
+        return sync(kind, children, options);
+      },
+      async patch(kind, target, changes, options) {
+        if (isSecretKind(kind)) secrets.learn(changes);
+        integers.checkInput(`cannot patch a ${kind.kind}`, changes);
+        return patch(kind, target, changes, options);
+      },
+      async applyMetadata(metadata) {
+        integers.checkInput("cannot write the metadata", metadata);
+        return applyMetadata(metadata);
+      },
+      owned: async (kind, where) => warnIfInvalid(this.pass.log, kind, await owned(kind, where)),
+      saveStatus: async (partial) => {
+        // A field that is given as undefined is dropped from the status, so its key has to stay.
+        const blanks = Object.fromEntries(Object.keys(partial ?? {}).map((field) => [field, undefined]));
+        try {
+          return saveStatus({ ...blanks, ...this.checkResult({ status: partial }).status });
+        } catch (error) {
+          // Nothing may follow progress that was not saved, whatever the controller goes on to catch.
+          return scope.end(error as Error);
+        }
+      },
+      // An event may quote a value before the pass puts it in a Secret, so it is masked when the pass ends.
+      event: ({ type, reason, message, once }) => {
+        const input = { type, reason, message: String(message), once };
+        this.#events.push(() => event(this.#maskNote(input)));
+      },
+    };
+    return Object.assign(ctx, guarded);
+  }
+
+  /** Checks what the controller returned, and masks it. */
+  checkResult(returned: unknown): Result<JsonObject> {
+    if (isObject(returned)) {
+      const { status, conditions } = returned;
+      this.#integers.checkInput("cannot write the status", { status, conditions });
+    }
+    const result = checkResult(this.pass.controller, returned);
+    if (this.#secrets.isEmpty) return result;
+    return {
+      ...result,
+      status: result.status && this.#maskStatus(result.status),
+      conditions: result.conditions?.map((condition) => this.#maskNote(condition)),
+      pending: result.pending && this.#maskNote(result.pending),
+    };
+  }
+
+  /** What may be said of something that was thrown. It is masked before it is cut, since half a value is not found. */
+  describe(thrown: unknown): OutcomeDetails & { why: string; reason: string } {
+    const why = abridge(this.#secrets.mask(messageOf(thrown)), LONGEST_MESSAGE);
+    const rawStack = stackOf(thrown);
+    const stack = rawStack && abridge(this.#secrets.mask(String(rawStack)), LONGEST_STACK);
+    const reason = isTerminalError(thrown) ? this.#maskReason(thrown.reason) : "Retrying";
+    const error = Object.assign(new Error(why), { name: isApiError(thrown) ? "ApiError" : "Error", stack });
+    return { why, stack, reason, error };
+  }
+
+  #maskReason(reason: string): string {
+    return !reason || OWN_REASONS.includes(reason) ? reason : this.#secrets.mask(String(reason));
+  }
+
+  /** Masks a condition, an event or a `pending`. Its type, status and times are for programs, and stay. */
+  #maskNote<T extends { reason: string; message?: string }>(note: T): T {
+    const masked = { ...note, reason: this.#maskReason(note.reason) };
+    for (const [field, value] of Object.entries<unknown>(note)) {
+      const isText = field === "message" ? Boolean(value) : typeof value === "string";
+      if (!isText || /^(type|status|reason)$|Time$/.test(field)) continue;
+      Reflect.set(masked, field, this.#secrets.mask(String(value)));
+    }
+    return masked;
+  }
+
+  /**
+   * A status may hold the only record of an outside resource, which masking would lose for good. So a Secret's value
+   * stays if it is a whole field, which is a deliberate copy, or if the primary already shows it.
+   */
+  #maskStatus(status: JsonObject): JsonObject {
+    const { metadata, spec } = this.#primary ?? {};
+    const publicTexts = leavesOf([metadata?.name, metadata?.namespace, metadata?.uid, spec]);
+    const wholeFields = new Set(leavesOf(status).map((text) => text.trim()));
+    const isExempt = (value: string): boolean =>
+      wholeFields.has(value) || publicTexts.some((text) => text.includes(value));
+
+    return JSON.parse(JSON.stringify(status), (field, value: unknown) => {
+      if (typeof value !== "string") return value;
+      const masked = this.#secrets.mask(value, this.#secrets.has(value) ? () => true : isExempt);
+      if (masked !== value && !this.#warned) {
+        this.#warned = true;
+        this.pass.log.warn({ field }, "masked a secret value in the status: leave it out of what is returned");
+      }
+      return masked;
+    });
+  }
+
+  #guardHook(controller: Controller): Controller {
+    const { onFailure } = controller;
+    if (!onFailure) return controller;
+    return {
+      ...controller,
+      onFailure: (failure, earlier) => {
+        const { reason, ...result } = onFailure(failure, earlier) ?? {};
+        return { ...this.checkResult(result), reason: reason && this.#maskReason(reason) };
+      },
+    };
+  }
+
+  #guardTransport(inner: Transport): Transport {
+    return {
+      server: inner.server,
+      request: async <T>(request: ApiRequest) => {
+        this.#integers.checkBody(request.body);
+        const reply = await inner.request<T>(request);
+        for (const object of objectsIn(reply)) this.#integers.learn(object);
+        return reply;
+      },
+      stream: (request) => inner.stream(request),
+      close: () => inner.close(),
+    };
+  }
+}

@@ -1,0 +1,85 @@
+import { TerminalError } from "../../define/errors.ts";
+import {
+  describeInexact,
+  type InexactInteger,
+  inexactIntegersOf,
+  MANY_DIGITS,
+  mayBeRounded,
+} from "../../kube/inexact-integers.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import { formatPath } from "../../util/json.ts";
+import { formatKey } from "./outcome.ts";
+
+type Path = InexactInteger["path"];
+
+/** Keeps one pass from writing an integer that was rounded on its way in. Merely reading one is no fault. */
+export class IntegerGuard {
+  /** The integers that were rounded as the pass read them, by the digits that JavaScript prints for them. */
+  readonly #sources = new Map<string, InexactInteger & { object: KubeObject }>();
+  /** The uid of the primary, whose spec is at fault if an integer came from there. */
+  primaryUid: string | undefined;
+
+  learn(object: unknown): void {
+    for (const integer of inexactIntegersOf(object)) {
+      const printed = String(integer.value);
+      if (printed !== integer.digits) this.#sources.set(printed, { ...integer, object: object as KubeObject });
+    }
+  }
+
+  /** Throws if what a controller wants written holds a bigint, or a rounded integer, also as part of a string. */
+  checkInput(what: string, input: unknown): void {
+    if (!mayHoldLargeInteger(input)) return;
+    visit(input, (value, path) => {
+      if (typeof value === "bigint") {
+        throw new Error(`${what}: ${formatPath(path)} is a bigint, which cannot be sent. Give a number or a string`);
+      }
+      const inText = typeof value === "string" && path.at(-1) !== "message";
+      if (inText || typeof value === "number") this.#refuseRounded(what, value, path);
+      if (typeof value === "number" && mayBeRounded(value)) {
+        throw new Error(`${what}: ${describeInexact(path, String(value))}`);
+      }
+    });
+  }
+
+  /** Throws if a request would send back a rounded integer, as a status write may with what was there before. */
+  checkBody(body: unknown): void {
+    if (this.#sources.size === 0) return;
+    visit(body, (value, path) => {
+      if (typeof value === "number") this.#refuseRounded("cannot write", value, path);
+    });
+  }
+
+  #refuseRounded(what: string, value: string | number, path: Path): void {
+    for (const [printed] of String(value).matchAll(/-?\d{16,}/g)) {
+      const source = this.#sources.get(printed);
+      if (!source) continue;
+      const fault = describeInexact(source.path, source.digits);
+      const inSpec = source.object.metadata.uid === this.primaryUid && source.path[0] === "spec";
+      if (inSpec) throw new TerminalError("InvalidSpec", fault);
+      throw new Error(
+        `${what}: ${formatPath(path)} is a rounded copy of ${formatKey(source.object.metadata)} ${fault}`,
+      );
+    }
+  }
+}
+
+function mayHoldLargeInteger(input: unknown): boolean {
+  try {
+    return MANY_DIGITS.test(JSON.stringify(input));
+  } catch {
+    // JSON.stringify throws on a bigint.
+    return true;
+  }
+}
+
+/** Calls `check` on every value in `root` that would be sent as JSON. */
+function visit(root: unknown, check: (value: unknown, path: Path) => void): void {
+  const paths = new Map<unknown, Path>();
+  JSON.stringify(root, function (this: unknown, field: string, value: unknown) {
+    const parent = paths.get(this);
+    const path = parent ? [...parent, Array.isArray(this) ? Number(field) : field] : [];
+    check(value, path);
+    if (typeof value === "object") paths.set(value, path);
+    return value;
+  });
+}
