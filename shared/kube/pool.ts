@@ -57,7 +57,8 @@ export class Pool {
   #agentFor({ cert, key }: Identity): http.Agent {
     if (this.#agent && cert === this.#cert) return this.#agent;
     const { ca, ...tls } = this.#credentials.tls ?? {};
-    const secureContext = createSecureContext({ ca, cert, key });
+    // Go trusts any certificate that it is given as an authority. OpenSSL otherwise insists on a self-signed root.
+    const secureContext = createSecureContext({ ca, cert, key, allowPartialTrustChain: true });
     const options = { ...tls, secureContext, keepAlive: true, timeout: IDLE_TIMEOUT };
     this.dropIdle();
     if (this.#agent) this.#agent.maxFreeSockets = 0;
