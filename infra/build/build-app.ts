@@ -5,7 +5,7 @@ import { planOf } from "../../shared/sources/watch/plan.ts";
 import { hash } from "../../shared/util/hash.ts";
 import { SetupError } from "../../shared/util/setup-error.ts";
 import { messageOf } from "../../shared/util/text.ts";
-import { esModules, lazyBuiltins, ownLibrary, virtualEntries } from "./bundle-plugins.ts";
+import { esModules, lazyBuiltins, ownLibrary, slimKubeConfig, virtualEntries } from "./bundle-plugins.ts";
 import { BUNDLES, type BundleName, entriesOf } from "./entries.ts";
 import { compileError, findEntry, loadApp } from "./load-app.ts";
 
@@ -72,7 +72,7 @@ async function bundle(entries: Record<BundleName, string>, folder: string, outdi
     sourcesContent: false,
     logLevel: "silent",
     banner: { js: BANNER },
-    plugins: [virtualEntries(entries), ownLibrary(), esModules(), lazyBuiltins()],
+    plugins: [virtualEntries(entries), ownLibrary(), slimKubeConfig(), esModules(), lazyBuiltins()],
   }).catch((failure) => {
     throw compileError(failure, folder);
   });

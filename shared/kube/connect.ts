@@ -28,7 +28,7 @@ export async function connect(options: ConnectOptions = {}): Promise<Transport> 
 async function findCredentials({ kubeconfig, context, env = process.env }: ConnectOptions): Promise<Credentials> {
   const list = kubeconfig || env.KUBECONFIG;
   if (list) {
-    // Loaded on demand, so that a pod does not pay for a YAML parser at start.
+    // Loaded on demand, so that a pod or a Lambda function does not load @kubernetes/client-node at start.
     const { kubeconfigCredentials } = await import("./credentials/kubeconfig.ts");
     return kubeconfigCredentials(list, context, env);
   }

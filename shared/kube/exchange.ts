@@ -107,3 +107,9 @@ function lost(cause: NodeJS.ErrnoException): ConnectionError {
   const why = cause.message.trim() || cause.code;
   return new ConnectionError(`the connection to the API server failed: ${why}`, { cause });
 }
+
+/** Node's code for what broke a connection, such as ECONNRESET. Empty for any other error. */
+export function causeCode(error: unknown): string {
+  if (!isConnectionError(error)) return "";
+  return (error.cause as NodeJS.ErrnoException | undefined)?.code ?? "";
+}

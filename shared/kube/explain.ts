@@ -1,11 +1,15 @@
 import { isObject } from "../util/json.ts";
+import { retry } from "../util/retry.ts";
 import { isSetupError, SetupError } from "../util/setup-error.ts";
 import { messageOf, printable } from "../util/text.ts";
 import { type ConnectionError, isApiError, isConnectionError } from "./errors.ts";
+import { causeCode } from "./exchange.ts";
 import type { Transport } from "./transport.ts";
 
 const PROBE_TIMEOUT = 15_000;
-const CHECK_ADDRESS = "check that the cluster is running, and the server and any proxy-url in the kubeconfig";
+const PROBE_ATTEMPTS = 4;
+const CHECK_ADDRESS =
+  "check that the cluster is running, the server in the kubeconfig, and any proxy-url or HTTPS_PROXY";
 
 /** Fixes by Node's error code. The first match wins. */
 const TLS_FIXES: [RegExp, string][] = [
@@ -40,25 +44,27 @@ function explain(error: unknown, server: string): string {
   return `A request was refused by ${server} ${said}.`;
 }
 
-function explainConnection({ cause, message }: ConnectionError, server: string): string {
+function explainConnection(error: ConnectionError, server: string): string {
+  const { cause, message } = error;
   if (isSetupError(cause)) return cause.message;
-  const code = isObject(cause) && typeof cause.code === "string" ? cause.code : "";
+  const code = causeCode(error);
   const fix = TLS_FIXES.find(([pattern]) => pattern.test(code))?.[1];
   if (fix) return `TLS failed with ${server} (${code}): ${fix}.`;
-  return `Cannot reach ${server} (${(cause instanceof Error && cause.message.trim()) || code || message}): ${CHECK_ADDRESS}.`;
+  const detail = cause instanceof Error ? cause.message.trim() : "";
+  return `Cannot reach ${server} (${detail || code || message}): ${CHECK_ADDRESS}.`;
 }
 
 /** Throws a `SetupError` unless the server can be reached and accepts our credentials. */
-export async function checkConnection(transport: Transport, tries = 4): Promise<void> {
+export async function checkConnection(transport: Transport): Promise<void> {
   let reply: unknown;
   try {
     // Every authenticated user may read /api, and nobody else. /version would answer anyone.
-    reply = await transport.request({ method: "GET", path: "/api", timeout: PROBE_TIMEOUT });
+    reply = await retry(() => transport.request({ method: "GET", path: "/api", timeout: PROBE_TIMEOUT }), {
+      shouldRetry: (error, failures) => failures < PROBE_ATTEMPTS && causeCode(error) === "ECONNRESET",
+    });
   } catch (error) {
     // A server that is only struggling has been reached, and whatever follows waits for it.
     if (isApiError(error) && (error.code >= 500 || error.code === 429)) return;
-    const cut = isConnectionError(error) && isObject(error.cause) && error.cause.code === "ECONNRESET";
-    if (cut && tries > 1) return checkConnection(transport, tries - 1);
     if (!isApiError(error, 404)) throw new SetupError(explainFailure(error, transport.server), { cause: error });
   }
   if (!isObject(reply) || reply.kind !== "APIVersions") {

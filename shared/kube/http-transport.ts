@@ -1,9 +1,10 @@
 import { setMaxListeners } from "node:events";
 import { setAlarm } from "../util/alarm.ts";
+import { retry } from "../util/retry.ts";
 import { messageOf } from "../util/text.ts";
 import type { Credentials, Identity } from "./credentials/credentials.ts";
-import { type ApiError, ConnectionError, isApiError } from "./errors.ts";
-import { Exchange, type OnCancel } from "./exchange.ts";
+import { ConnectionError, isApiError } from "./errors.ts";
+import { causeCode, Exchange, type OnCancel } from "./exchange.ts";
 import { Pool } from "./pool.ts";
 import { bodyOf, refusalOf } from "./reply.ts";
 import type { ApiRequest, Transport } from "./transport.ts";
@@ -59,12 +60,6 @@ export function httpTransport(credentials: Credentials, options: TransportOption
     }
   }
 
-  function open(request: ApiRequest, body: Buffer | undefined, identity: Identity, onCancel: OnCancel): Exchange {
-    request.beforeSend?.();
-    checkOpen(request);
-    return new Exchange(pool.open(request, body, identity), body, request.timeout ?? DEFAULT_TIMEOUT, onCancel);
-  }
-
   async function receive(exchange: Exchange, { method }: ApiRequest, streaming: boolean): Promise<unknown> {
     const started = performance.now();
     let code: number | "error" = "error";
@@ -89,31 +84,44 @@ export function httpTransport(credentials: Credentials, options: TransportOption
     const body = request.body === undefined ? undefined : encode(request.body);
     let retries = 0;
     let notBefore = 0;
-    let redialled = false;
-    let refused: { identity: Identity; error: ApiError } | undefined;
-    for (;;) {
-      const identity = await ready(request, notBefore, onCancel);
+    let hasReconnected = false;
+    let identity: Identity;
+    let exchange: Exchange | undefined;
+    let refused: { identity: Identity; error: unknown } | undefined;
+
+    async function attempt(): Promise<unknown> {
+      exchange = undefined;
+      identity = await ready(request, notBefore, onCancel);
       if (refused && isSame(identity, refused.identity)) throw refused.error;
-      const exchange = open(request, body, identity, onCancel);
-      try {
-        return await receive(exchange, request, streaming);
-      } catch (error) {
-        // When one idle connection is dead, the others usually are.
-        if (exchange.stale) pool.dropIdle();
-        if (exchange.stale && request.method === "GET" && !redialled) {
-          redialled = true;
-        } else if (isApiError(error, 401) && credentials.refresh && !refused) {
-          refused = { identity, error };
-          credentials.refresh(identity);
-        } else {
-          const wait = waitAfter(error);
-          if (wait === undefined) throw error;
-          notBefore = Date.now() + Math.min(wait, LONGEST_WAIT);
-          if (isApiError(error, 429)) pausedUntil = Math.max(pausedUntil, notBefore);
-          if (wait > LONGEST_WAIT || ++retries > MAX_RETRIES) throw error;
-        }
-      }
+      request.beforeSend?.();
+      checkOpen(request);
+      exchange = new Exchange(pool.open(request, body, identity), body, request.timeout ?? DEFAULT_TIMEOUT, onCancel);
+      return receive(exchange, request, streaming);
     }
+
+    function shouldRetry(error: unknown): boolean {
+      if (!exchange) return false;
+      if (exchange.stale) {
+        // When one idle connection is dead, the others usually are.
+        pool.dropIdle();
+        if (request.method !== "GET" || hasReconnected) return false;
+        hasReconnected = true;
+        return true;
+      }
+      if (!refused && mayBeRotated(error)) {
+        refused = { identity, error };
+        credentials.refresh(identity);
+        return true;
+      }
+      const wait = waitAfter(error);
+      if (wait === undefined) return false;
+      notBefore = Date.now() + Math.min(wait, LONGEST_WAIT);
+      if (isApiError(error, 429)) pausedUntil = Math.max(pausedUntil, notBefore);
+      return wait <= LONGEST_WAIT && ++retries <= MAX_RETRIES;
+    }
+
+    // `ready` does the waiting, since a 429 to another request can lengthen it.
+    return retry(attempt, { shouldRetry, delay: () => 0 });
   }
 
   return {
@@ -123,7 +131,7 @@ export function httpTransport(credentials: Credentials, options: TransportOption
     close() {
       closed ??= new ConnectionError("the connection to the API server was closed");
       for (const cancel of cancels) cancel(closed);
-      credentials.close?.();
+      credentials.close();
       pool.close();
     },
   };
@@ -136,8 +144,13 @@ function waitAfter(error: unknown): number | undefined {
   return error.code >= 500 ? error.retryAfter : undefined;
 }
 
+/** Whether newer credentials could help: the token was refused, or a certificate was before anything was sent. */
+function mayBeRotated(error: unknown): boolean {
+  return isApiError(error, 401) || /CERT|^UNABLE_TO_|UNKNOWN_CA/.test(causeCode(error));
+}
+
 function isSame(one: Identity, other: Identity): boolean {
-  return one.authorization === other.authorization && one.cert === other.cert;
+  return one.authorization === other.authorization && one.cert === other.cert && one.ca === other.ca;
 }
 
 /** Credentials that cannot be fetched now may be later, so this is retried like any other outage. */

@@ -1,6 +1,6 @@
 import http from "node:http";
 import https from "node:https";
-import { createSecureContext } from "node:tls";
+import { checkServerIdentity, createSecureContext } from "node:tls";
 import { urlToHttpOptions } from "node:url";
 import type { Credentials, Identity } from "./credentials/credentials.ts";
 import type { ApiRequest } from "./transport.ts";
@@ -15,7 +15,8 @@ export class Pool {
   readonly #prefix: string;
   readonly #client: typeof http | typeof https;
   #agent: http.Agent | undefined;
-  #cert: string | undefined;
+  /** The identity that `#agent` was made for. */
+  #identity: Identity | undefined;
 
   constructor(credentials: Credentials) {
     const url = new URL(credentials.server);
@@ -53,18 +54,31 @@ export class Pool {
     this.#agent?.destroy();
   }
 
-  /** A connection keeps the certificate that it shook hands with, so a new certificate needs new connections. */
-  #agentFor({ cert, key }: Identity): http.Agent {
-    if (this.#agent && cert === this.#cert) return this.#agent;
-    const { ca, ...tls } = this.#credentials.tls ?? {};
-    // Go trusts any certificate that it is given as an authority. OpenSSL otherwise insists on a self-signed root.
-    const secureContext = createSecureContext({ ca, cert, key, allowPartialTrustChain: true });
-    const options = { ...tls, secureContext, keepAlive: true, timeout: IDLE_TIMEOUT };
+  /** A connection keeps the certificates that it shook hands with, so new certificates need new connections. */
+  #agentFor(identity: Identity): http.Agent {
+    const { ca, cert, key } = identity;
+    if (this.#agent && ca === this.#identity?.ca && cert === this.#identity?.cert) return this.#agent;
     this.dropIdle();
     if (this.#agent) this.#agent.maxFreeSockets = 0;
-    this.#agent = this.#credentials.createAgent?.(options) ?? new this.#client.Agent(options);
-    this.#cert = cert;
-    return this.#agent;
+
+    const serverName = this.#credentials.serverName ?? String(this.#target.hostname);
+    const options: https.AgentOptions = {
+      // Go trusts any certificate that it is given as an authority. OpenSSL otherwise insists on a self-signed root.
+      secureContext: createSecureContext({ ca, cert, key, allowPartialTrustChain: true }),
+      // Inside a proxy's tunnel to an IP address, Node would check the certificate against the wrong name.
+      checkServerIdentity: (_host, certificate) => checkServerIdentity(serverName, certificate),
+      // Node names a connection's pool by these on every request. The secure context already holds them.
+      ca: undefined,
+      cert: undefined,
+      key: undefined,
+      timeout: IDLE_TIMEOUT,
+    };
+    // The agents of @kubernetes/client-node close each connection after one request, and take no other options.
+    const agent = (identity.agent ?? new https.Agent()) as https.Agent;
+    Object.assign(agent, { keepAlive: true, options: { ...agent.options, ...options, keepAlive: true } });
+    this.#agent = agent;
+    this.#identity = identity;
+    return agent;
   }
 }
 

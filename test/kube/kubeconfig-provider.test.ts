@@ -4,24 +4,14 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { cluster, createNamespace } from "../support/cluster.ts";
 import { account, config, failure, folder, openWith, whoAmI } from "./fixtures.ts";
 
-const library = vi.hoisted(() => ({ loaded: false }));
-vi.mock("@kubernetes/client-node/dist/oidc_auth.js", (original) => {
-  library.loaded = true;
-  return original();
-});
-
 const SECRET = "s3cr3t";
 const part = (text: string) => Buffer.from(text).toString("base64url");
 const provider = (name: string, settings: object) => config({ "auth-provider": { name, config: settings } });
 const expired = `${part("{}")}.${part('{"exp":1}')}.${SECRET}`;
 
-test("an oidc user is known by its id-token, and only such a user loads the library", async () => {
-  expect(await whoAmI(await openWith(config()))).toBe("admin");
-  expect(library.loaded).toBe(false);
-
+test("an oidc user is known by its id-token", async () => {
   const { name, token } = await account(await createNamespace(), "oidc");
   expect(await whoAmI(await openWith(provider("oidc", { "id-token": token, "client-id": "kubectl" })))).toBe(name);
-  expect(library.loaded).toBe(true);
 });
 
 test("a provider's command is run again once its token has expired", async () => {

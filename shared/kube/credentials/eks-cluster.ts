@@ -1,5 +1,4 @@
-import { pause } from "../../util/alarm.ts";
-import { retryDelay } from "../../util/retry.ts";
+import { retry } from "../../util/retry.ts";
 import { SetupError } from "../../util/setup-error.ts";
 import { messageOf, printable, truncate } from "../../util/text.ts";
 import { type AwsCredentials, awsService } from "./eks-token.ts";
@@ -12,14 +11,14 @@ export interface ClusterQuery {
   endpoint?: string | undefined;
 }
 
-interface Reply {
-  /** 0 if no answer came. */
-  status: number;
-  body: {
-    message?: string;
-    cluster?: { status?: string; endpoint?: string; certificateAuthority?: { data?: string } };
-  };
+interface Description {
+  status?: string;
+  endpoint?: string;
+  certificateAuthority?: { data?: string };
 }
+
+/** An error of DescribeCluster. It has no `status` if no answer came. */
+type Failure = Error & { status?: number };
 
 const ATTEMPTS = 3;
 const ATTEMPT_TIMEOUT = 5000;
@@ -32,35 +31,34 @@ const FIXES: Partial<Record<number, string>> = {
 
 /** Asks EKS where a cluster's API server is, and which certificate authorities vouch for it. */
 export async function describeCluster(query: ClusterQuery): Promise<{ server: string; ca: string }> {
-  let reply = await ask(query);
-  for (let failures = 1; failures < ATTEMPTS && mayClear(reply); failures++) {
-    await pause(retryDelay(failures));
-    reply = await ask(query);
-  }
-  const { status, body } = reply;
-  const ca = body.cluster?.certificateAuthority?.data;
-  if (body.cluster?.endpoint && ca) return { server: body.cluster.endpoint, ca: Buffer.from(ca, "base64").toString() };
-
-  const why = body.cluster ? `it is ${body.cluster.status}` : (body.message ?? `EKS answered ${status}`);
-  const fix = body.cluster ? "Wait until it is ACTIVE." : (FIXES[status] ?? "Try again.");
-  const what = `the EKS cluster ${query.name} in ${query.region}`;
-  throw new SetupError(`Cannot find ${what} (${printable(truncate(why, 500))}). ${fix}`);
+  const notFound = (why: string, fix: string): SetupError =>
+    new SetupError(
+      `Cannot find the EKS cluster ${query.name} in ${query.region} (${printable(truncate(why, 500))}). ${fix}`,
+    );
+  const cluster = await retry(() => requestDescription(query), { shouldRetry }).catch((error: Failure) => {
+    throw notFound(messageOf(error), FIXES[error.status ?? 0] ?? "Try again.");
+  });
+  const ca = cluster.certificateAuthority?.data;
+  if (!cluster.endpoint || !ca) throw notFound(`it is ${cluster.status}`, "Wait until it is ACTIVE.");
+  return { server: cluster.endpoint, ca: Buffer.from(ca, "base64").toString() };
 }
 
-const mayClear = ({ status }: Reply): boolean => status === 0 || status === 429 || status >= 500;
+function shouldRetry(error: unknown, failures: number): boolean {
+  const { status = 500 } = error as Failure;
+  return failures < ATTEMPTS && (status === 429 || status >= 500);
+}
 
-async function ask({ name, region, credentials, endpoint }: ClusterQuery): Promise<Reply> {
+async function requestDescription({ name, region, credentials, endpoint }: ClusterQuery): Promise<Description> {
   const { host, signer } = awsService("eks", region, credentials);
-  const url = new URL(`${(endpoint ?? `https://${host}`).replace(/\/$/, "")}/clusters/${name}`);
+  const base = endpoint?.replace(/\/$/, "") ?? `https://${host}`;
+  const url = new URL(`${base}/clusters/${name}`);
   const { protocol, hostname, pathname: path } = url;
   const { headers } = await signer.sign({ method: "GET", protocol, hostname, path, headers: { host: url.host } });
-  try {
-    const response = await fetch(url, { headers, redirect: "error", signal: AbortSignal.timeout(ATTEMPT_TIMEOUT) });
-    const body = await response.json().catch((error: unknown) => (response.ok ? Promise.reject(error) : {}));
-    // A refused signature is answered with the request that was expected, and that holds the session token.
-    const { message, cluster } = (body ?? {}) as Reply["body"];
-    return { status: response.status, body: { message: message?.split("\n")[0], cluster } };
-  } catch (error) {
-    return { status: 0, body: { message: messageOf(error) } };
-  }
+  const response = await fetch(url, { headers, redirect: "error", signal: AbortSignal.timeout(ATTEMPT_TIMEOUT) });
+  const body = await response.json().catch((error: unknown) => (response.ok ? Promise.reject(error) : {}));
+  const { cluster, message } = (body ?? {}) as { cluster?: Description; message?: string };
+  if (cluster) return cluster;
+  // A refused signature is answered with the request that was expected, and that holds the session token.
+  const firstLine = message?.split("\n")[0] ?? `EKS answered ${response.status}`;
+  throw Object.assign(new Error(firstLine), { status: response.status });
 }

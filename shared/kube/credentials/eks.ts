@@ -36,24 +36,15 @@ export async function eksCredentials(name: string, env: NodeJS.ProcessEnv): Prom
     });
   const { server, ca } = await describeCluster({ name, region, endpoint, credentials: await resolve(false) });
 
-  let refused = false;
-  const tokens = cachedIdentity(async () => {
-    const credentials = await resolve(refused);
-    refused = false;
+  const identities = cachedIdentity(async (wasRefused) => {
+    const credentials = await resolve(wasRefused);
     const now = new Date();
     const lastUse = (credentials.expiration?.getTime() ?? Number.POSITIVE_INFINITY) - MARGIN;
     return {
+      ca,
       authorization: `Bearer ${await eksToken(name, region, credentials, now)}`,
       expiresAt: Math.min(now.getTime() + TOKEN_LIFE, lastUse),
     };
   });
-  return {
-    server,
-    tls: { ca },
-    ...tokens,
-    refresh(identity) {
-      refused = true;
-      tokens.refresh?.(identity);
-    },
-  };
+  return { server, ...identities };
 }

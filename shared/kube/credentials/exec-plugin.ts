@@ -4,7 +4,7 @@ import * as z from "zod";
 import { formatDuration } from "../../util/duration.ts";
 import { SetupError } from "../../util/setup-error.ts";
 import { printable } from "../../util/text.ts";
-import { bearer, cachedIdentity, clientCertificate, type Identity, type IdentitySource } from "./credentials.ts";
+import { bearer, checkKeyPair, type Identity } from "./credentials.ts";
 import type { Cluster, Entry, Exec } from "./kubeconfig-files.ts";
 
 const TIME_LIMIT = 60_000;
@@ -20,36 +20,37 @@ const ExecCredential = z.object({
   }),
 });
 
-interface Surroundings {
+interface PluginInput {
   cluster: Cluster;
   ca: string | undefined;
   env: NodeJS.ProcessEnv;
+  signal: AbortSignal;
 }
 
-/** Credentials from a program that speaks client.authentication.k8s.io. It gets no terminal to ask questions on. */
-export function execPlugin({ value: exec, file, label }: Entry<Exec>, around: Surroundings): IdentitySource {
+/**
+ * Runs a program that speaks client.authentication.k8s.io, with no terminal to ask questions on. The runner in
+ * @kubernetes/client-node has no time limit, sets no KUBERNETES_EXEC_INFO, and puts the program's stderr in its errors.
+ */
+export async function runPlugin({ file, label }: Entry<unknown>, exec: Exec, input: PluginInput): Promise<Identity> {
   const name = `The credential plugin "${printable(exec.command)}" of ${label}`;
   if (exec.interactiveMode === "Always") {
     throw new SetupError(`${name} needs a terminal. Set its interactiveMode to IfAvailable or Never, or use a token.`);
   }
-  const command = basename(exec.command) === exec.command ? exec.command : resolve(dirname(file), exec.command);
-  const spec = { interactive: false, cluster: exec.provideClusterInfo ? clusterInfo(around) : undefined };
-  const env = {
-    ...around.env,
-    ...Object.fromEntries((exec.env ?? []).map(({ name, value }) => [name, value])),
-    KUBERNETES_EXEC_INFO: JSON.stringify({ apiVersion: exec.apiVersion, kind: "ExecCredential", spec }),
-  };
-  return cachedIdentity(async (signal) => identityIn(await run({ ...exec, command }, env, name, signal), name));
+  const isOnPath = basename(exec.command) === exec.command;
+  const command = isOnPath ? exec.command : resolve(dirname(file), exec.command);
+  const spec = { interactive: false, cluster: exec.provideClusterInfo ? clusterInfo(input) : undefined };
+  const env = { ...input.env };
+  for (const variable of exec.env ?? []) env[variable.name] = variable.value;
+  env.KUBERNETES_EXEC_INFO = JSON.stringify({ apiVersion: exec.apiVersion, kind: "ExecCredential", spec });
+  return identityIn(await run({ ...exec, command }, env, name, input.signal), name);
 }
 
-function clusterInfo({ cluster, ca }: Surroundings): object {
+function clusterInfo({ cluster, ca }: PluginInput): object {
+  const { extensions, "certificate-authority": _path, ...fields } = cluster;
   return {
-    server: cluster.server,
-    "tls-server-name": cluster["tls-server-name"],
-    "insecure-skip-tls-verify": cluster["insecure-skip-tls-verify"],
+    ...fields,
     "certificate-authority-data": ca && Buffer.from(ca).toString("base64"),
-    "proxy-url": cluster["proxy-url"],
-    config: cluster.extensions?.find(({ name }) => name === "client.authentication.k8s.io/exec")?.extension,
+    config: extensions?.find(({ name }) => name === "client.authentication.k8s.io/exec")?.extension,
   };
 }
 
@@ -89,12 +90,12 @@ function identityIn(output: string, name: string): Identity {
     throw new SetupError(`${name} did not print an ExecCredential in JSON. ${BY_HAND}`);
   }
   const { token, clientCertificateData: cert, clientKeyData: key, expirationTimestamp } = status;
-  if (!token && !(cert && key)) {
-    throw new SetupError(`${name} printed neither a token nor a certificate with its key. ${BY_HAND}`);
+  const authorization = token ? bearer(token, `${name} printed a token that`) : undefined;
+  const expiresAt = expirationTimestamp ? Date.parse(expirationTimestamp) : Number.POSITIVE_INFINITY;
+  if (cert && key) {
+    checkKeyPair(cert, key, `${name} printed a certificate and key that`);
+    return { authorization, cert, key, expiresAt };
   }
-  return {
-    authorization: token ? bearer(token, `${name} printed a token that`) : undefined,
-    ...(cert && key ? clientCertificate(cert, key, `${name} printed a certificate and key that`) : {}),
-    expiresAt: expirationTimestamp ? Date.parse(expirationTimestamp) : undefined,
-  };
+  if (token) return { authorization, expiresAt };
+  throw new SetupError(`${name} printed neither a token nor a certificate with its key. ${BY_HAND}`);
 }

@@ -3,7 +3,15 @@ import { isIPv6 } from "node:net";
 import { join } from "node:path";
 import { SetupError } from "../../util/setup-error.ts";
 import { printable } from "../../util/text.ts";
-import { type Credentials, readText, tokenFile } from "./credentials.ts";
+import {
+  type Credentials,
+  cachedIdentity,
+  checkAuthority,
+  keepLastGood,
+  REREAD_INTERVAL,
+  readText,
+  tokenFile,
+} from "./credentials.ts";
 
 const SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
 const FIX = "Set automountServiceAccountToken: true on the pod, or set KUBECONFIG.";
@@ -18,8 +26,21 @@ export async function inClusterCredentials(env: NodeJS.ProcessEnv, directory = S
         "Correct them, or set KUBECONFIG.",
     );
   }
-  const ca = await readText(join(directory, "ca.crt"), "the cluster's certificate authority", FIX);
-  return { server, tls: { ca }, ...tokenFile(join(directory, "token"), FIX) };
+  const caFile = join(directory, "ca.crt");
+  const readAuthority = keepLastGood(async (isReread) => {
+    const ca = await readText(caFile, "the cluster's certificate authority", FIX);
+    if (isReread) checkAuthority(ca, isReread, caFile);
+    return ca;
+  });
+  const readToken = tokenFile(join(directory, "token"), FIX);
+  // A pod with no service account is told so here, before the first request.
+  await readAuthority();
+  const identities = cachedIdentity(async () => ({
+    ca: await readAuthority(),
+    authorization: await readToken(),
+    expiresAt: Date.now() + REREAD_INTERVAL,
+  }));
+  return { server, ...identities };
 }
 
 /** The namespace that this pod runs in, or `default` outside one. */

@@ -1,152 +1,162 @@
-import { X509Certificate } from "node:crypto";
+// @kubernetes/client-node turns a context into certificates, an Authorization header and an agent. This file corrects
+// it where it differs from kubectl, and test/kube/library-differences.test.ts shows each difference.
+import type { Agent, RequestOptions } from "node:https";
 import { dirname, resolve } from "node:path";
-import { checkServerIdentity, type PeerCertificate } from "node:tls";
-import { urlToHttpOptions } from "node:url";
+// The package's index would load every API class and model as well.
+import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { SetupError } from "../../util/setup-error.ts";
+import { messageOf, printable } from "../../util/text.ts";
 import {
   bearer,
   type Credentials,
-  clientCertificate,
+  cachedIdentity,
+  checkAuthority,
+  checkKeyPair,
   type Identity,
-  type IdentitySource,
-  readText,
+  keepLastGood,
+  REREAD_INTERVAL,
   tokenFile,
 } from "./credentials.ts";
-import { execPlugin } from "./exec-plugin.ts";
-import { type Cluster, type Entry, readContext, type User } from "./kubeconfig-files.ts";
-import { authProvider } from "./kubeconfig-provider.ts";
+import { runPlugin } from "./exec-plugin.ts";
+import { type Cluster, type Entry, type KubeContext, readContext, type User } from "./kubeconfig-files.ts";
+import { proxyFor } from "./proxy.ts";
 
-/**
- * The credentials of one context, as kubectl reads them. The reader in @kubernetes/client-node is no substitute:
- * it ignores `tokenFile` and `as-groups`, and refuses files that share a name. Only `auth-provider` users go to it.
- */
+const RENEW = "Renew its token by running kubectl once and start again, or use your provider's exec plugin instead.";
+
+/** The credentials of one context, as kubectl reads them. */
 export async function kubeconfigCredentials(
   list: string,
-  context: string | undefined,
+  contextName: string | undefined,
   env: NodeJS.ProcessEnv,
 ): Promise<Credentials> {
-  const { cluster, user } = await readContext(list, context);
+  const context = await readContext(list, contextName);
+  const { cluster, user } = context;
   const server = serverOf(cluster);
-  const ca = await authorityOf(cluster);
+  const config = libraryConfig(context, server, proxyFor(cluster, server, env));
+  const readIdentity = keepLastGood((isReread) => libraryIdentity(config, context, isReread));
+  const { exec, tokenFile: tokenPath } = user.value;
+  const readToken =
+    tokenPath && tokenFile(resolve(dirname(user.file), tokenPath), `Correct tokenFile of ${user.label}.`);
+
+  let issued: Identity | undefined;
+  const identities = cachedIdentity(async (wasRefused, signal) => {
+    const identity = await readIdentity();
+    const expiresAt = Date.now() + REREAD_INTERVAL;
+    if (readToken) return { ...identity, authorization: await readToken(), expiresAt };
+    // kubectl runs a plugin only for a user who has no other credentials.
+    if (!exec || identity.authorization || identity.cert) return { ...identity, expiresAt };
+    if (!issued || wasRefused || Date.now() >= issued.expiresAt) {
+      issued = await runPlugin(user, exec, { cluster: cluster.value, ca: identity.ca, env, signal });
+    }
+    return { ...identity, ...issued, expiresAt: Math.min(expiresAt, issued.expiresAt) };
+  });
   return {
-    server,
-    tls: {
-      ca,
-      servername: cluster.value["tls-server-name"] || undefined,
-      rejectUnauthorized: !cluster.value["insecure-skip-tls-verify"],
-    },
-    headers: impersonation(user?.value ?? {}),
-    createAgent: await proxyOf(cluster, server),
-    ...(user ? await identityOf(user, cluster.value, ca, env) : fixed({})),
+    server: server.origin + server.pathname.replace(/\/+$/, ""),
+    serverName: config.getCurrentCluster()?.tlsServerName,
+    headers: impersonation(user.value),
+    ...identities,
   };
 }
 
-function fixed(identity: Identity): IdentitySource {
-  return { identity: () => identity };
-}
-
-function serverOf({ value: { server }, label }: Entry<Cluster>): string {
+function serverOf({ value: { server }, label }: Entry<Cluster>): URL {
   const url = URL.parse(server.includes("://") ? server : `https://${server}`);
-  if (!url || !/^https?:$/.test(url.protocol)) {
-    throw new SetupError(`The server of ${label} is not an http or https URL. Write it as https://HOST:PORT.`);
+  if (url && /^https?:$/.test(url.protocol)) return url;
+  throw new SetupError(`The server of ${label} is not an http or https URL. Write it as https://HOST:PORT.`);
+}
+
+/** A KubeConfig that holds this one context. */
+function libraryConfig(context: KubeContext, server: URL, proxy: string | undefined): KubeConfig {
+  const cluster = withAbsolutePaths(context.cluster);
+  cluster.server = server.href;
+  cluster["proxy-url"] = proxy;
+  // The library refuses plain HTTP without this.
+  if (server.protocol === "http:") cluster["insecure-skip-tls-verify"] = true;
+
+  const user = withAbsolutePaths(context.user);
+  user.password ??= "";
+  delete user.exec;
+  if (user.token || user.tokenFile || user.username) delete user["auth-provider"];
+
+  const name = "selected";
+  const config = new KubeConfig();
+  config.loadFromString(
+    JSON.stringify({
+      "current-context": name,
+      contexts: [{ name, context: { cluster: name, user: name } }],
+      clusters: [{ name, cluster }],
+      users: [{ name, user }],
+    }),
+  );
+  return config;
+}
+
+/** An entry's fields. A path is relative to the entry's own file, and inline data wins over it. */
+function withAbsolutePaths({ value, file }: Entry<Record<string, unknown>>): Record<string, unknown> {
+  const fields = { ...value };
+  for (const field of ["certificate-authority", "client-certificate", "client-key"]) {
+    const isPath = value[field] && !value[`${field}-data`];
+    fields[field] = isPath ? resolve(dirname(file), String(value[field])) : undefined;
   }
-  return url.origin + url.pathname.replace(/\/+$/, "");
+  return fields;
 }
 
-/** PEM that is given inline as `<field>-data`, or by path as `<field>`. */
-async function pemOf<Field extends string>(
-  { value, file, label }: Entry<{ [K in NoInfer<Field> | `${NoInfer<Field>}-data`]?: string | null }>,
-  field: Field,
-): Promise<string | undefined> {
-  const [data, path] = [value[`${field}-data`], value[field]];
-  if (data) return Buffer.from(data, "base64").toString();
-  if (!path) return undefined;
-  return readText(resolve(dirname(file), path), `the ${field} file`, `Correct ${field} of ${label}.`);
-}
-
-async function authorityOf(cluster: Entry<Cluster>): Promise<string | undefined> {
-  const ca = await pemOf(cluster, "certificate-authority");
-  if (ca === undefined) return undefined;
-  if (cluster.value["insecure-skip-tls-verify"]) {
+/** What the library makes of the context, checked. It reads the certificate files anew each time. */
+async function libraryIdentity(
+  config: KubeConfig,
+  { name, cluster, user }: KubeContext,
+  isReread: boolean,
+): Promise<Omit<Identity, "expiresAt">> {
+  const provider = config.getCurrentUser()?.authProvider;
+  const providerName = `The auth-provider "${printable(provider?.name ?? "")}" of ${user.label}`;
+  const headers: Record<string, string> = {};
+  const options: RequestOptions = { headers, rejectUnauthorized: true };
+  await config.applyToHTTPSOptions(options).catch((error: NodeJS.ErrnoException) => {
+    // A parser's message would quote the token.
+    const why = error instanceof SyntaxError ? "its token is malformed" : printable(messageOf(error));
+    if (provider && !error.syscall) throw new SetupError(`${providerName} could not give a token (${why}). ${RENEW}`);
     throw new SetupError(
-      `The ${cluster.label} has both a certificate authority and insecure-skip-tls-verify. Remove one of them.`,
+      `Cannot read the certificates of context "${printable(name)}" (${why}). ` +
+        "Correct its certificate-authority, client-certificate or client-key.",
     );
+  });
+
+  const ca = options.ca?.toString();
+  if (ca !== undefined) {
+    checkAuthority(ca, isReread, `The certificate authority of ${cluster.label}`);
+    if (cluster.value["insecure-skip-tls-verify"]) {
+      throw new SetupError(
+        `The ${cluster.label} has both a certificate authority and insecure-skip-tls-verify. Remove one of them.`,
+      );
+    }
   }
-  try {
-    new X509Certificate(ca);
-  } catch {
-    throw new SetupError(
-      `The certificate authority of ${cluster.label} is not a certificate. ` +
-        "Give a PEM file as certificate-authority, or its base64 as certificate-authority-data.",
-    );
+  const cert = options.cert?.toString();
+  const key = cert && options.key?.toString();
+  if (cert !== undefined) checkKeyPair(cert, key, `The client-certificate and client-key of ${user.label}`);
+
+  let authorization = options.auth ? `Basic ${Buffer.from(options.auth).toString("base64")}` : undefined;
+  if (headers.Authorization && !user.value.tokenFile) {
+    authorization = bearer(headers.Authorization.slice("Bearer ".length), `The token of ${user.label}`);
   }
-  return ca;
+  // With no token the library would send the request as nobody, which reads as missing RBAC.
+  if (provider && !authorization)
+    throw new SetupError(`${providerName} is unknown, or has no unexpired token. ${RENEW}`);
+  const agent = options.agent as Agent & { proxy?: URL };
+  // The agent for an HTTP proxy writes `host` into the CONNECT line as it is, so an IPv6 address needs its brackets.
+  if (agent.proxy instanceof URL) agent.options.host = serverOf(cluster).hostname;
+  return { authorization, ca, cert, key, agent };
 }
 
-async function certificateOf(user: Entry<User>): Promise<Identity> {
-  const cert = await pemOf(user, "client-certificate");
-  if (cert === undefined) return {};
-  const key = await pemOf(user, "client-key");
-  if (!key) throw new SetupError(`The ${user.label} has a client certificate but no key. Add client-key.`);
-  return clientCertificate(cert, key, `The client certificate and key of ${user.label}`);
-}
-
-async function identityOf(
-  user: Entry<User>,
-  cluster: Cluster,
-  ca: string | undefined,
-  env: NodeJS.ProcessEnv,
-): Promise<IdentitySource> {
-  const { value, file, label } = user;
-  const certificate = await certificateOf(user);
-  if (value.tokenFile) {
-    return tokenFile(resolve(dirname(file), value.tokenFile), `Correct tokenFile of ${label}.`, certificate);
-  }
-  if (value.token) return fixed({ ...certificate, authorization: bearer(value.token, `The token of ${label}`) });
-  if (value.username) {
-    const pair = Buffer.from(`${value.username}:${value.password ?? ""}`);
-    return fixed({ ...certificate, authorization: `Basic ${pair.toString("base64")}` });
-  }
-  if (value["auth-provider"]) return authProvider({ ...user, value: value["auth-provider"] }, certificate);
-  if (certificate.cert) return fixed(certificate);
-  if (value.exec) return execPlugin({ ...user, value: value.exec }, { cluster, ca, env });
-  return fixed({});
-}
-
-/** Dropping these would act with more rights than the kubeconfig asks for. */
-function impersonation(user: User): Record<string, string | string[]> {
-  const headers: Record<string, string | string[]> = {};
-  // Node writes a header's characters as Latin-1, and the server reads UTF-8.
-  const bytes = (text: string): string => Buffer.from(text).toString("latin1");
-  if (user.as) headers["impersonate-user"] = bytes(user.as);
-  if (user["as-uid"]) headers["impersonate-uid"] = bytes(user["as-uid"]);
-  if (user["as-groups"]?.length) headers["impersonate-group"] = user["as-groups"].map(bytes);
-  for (const [key, values] of Object.entries(user["as-user-extra"] ?? {})) {
-    headers[`impersonate-extra-${encodeURIComponent(key)}`] = values.map(bytes);
-  }
+/** The library sends only `as`. Dropping the rest would act with other rights than the kubeconfig asks for. */
+function impersonation(user: User): Record<string, string[]> {
+  const headers: Record<string, string[]> = {};
+  const add = (suffix: string, values: string[]): void => {
+    // Node writes a header's characters as Latin-1, and the server reads UTF-8.
+    headers[`impersonate-${suffix}`] = values.map((value) => Buffer.from(value).toString("latin1"));
+  };
+  if (user.as) add("user", [user.as]);
+  if (user["as-uid"]) add("uid", [user["as-uid"]]);
+  add("group", user["as-groups"] ?? []);
+  for (const [key, values] of Object.entries(user["as-user-extra"] ?? {}))
+    add(`extra-${encodeURIComponent(key)}`, values);
   return headers;
-}
-
-async function proxyOf({ value, label }: Entry<Cluster>, server: string): Promise<Credentials["createAgent"]> {
-  if (!value["proxy-url"]) return undefined;
-  const proxy = URL.parse(value["proxy-url"]);
-  const target = new URL(server);
-  // Inside a tunnel to an IP address, Node would check the certificate against the wrong name.
-  const name = value["tls-server-name"] || String(urlToHttpOptions(target).hostname);
-  const tls = { checkServerIdentity: (_host: string, cert: PeerCertificate) => checkServerIdentity(name, cert) };
-  if (proxy?.protocol === "socks5:") {
-    const { SocksProxyAgent } = await import("socks-proxy-agent");
-    // kubectl has the proxy resolve the server's name, which this library spells socks5h.
-    proxy.protocol = "socks5h:";
-    return (options) => new SocksProxyAgent(proxy, { ...options, ...tls });
-  }
-  if (!proxy || !/^https?:$/.test(proxy.protocol)) {
-    throw new SetupError(
-      `The proxy-url of ${label} is not an http, https or socks5 URL. Write it as http://HOST:PORT.`,
-    );
-  }
-  const { HttpProxyAgent, HttpsProxyAgent } = await import("hpagent");
-  const Agent = server.startsWith("https:") ? HttpsProxyAgent : HttpProxyAgent;
-  // `host` goes into the CONNECT line as it is, so an IPv6 address keeps its brackets.
-  return (options) => new Agent({ ...options, ...tls, proxy, host: target.hostname });
 }
