@@ -5,8 +5,9 @@ import { planOf } from "../../shared/sources/watch/plan.ts";
 import { hash } from "../../shared/util/hash.ts";
 import { SetupError } from "../../shared/util/setup-error.ts";
 import { messageOf } from "../../shared/util/text.ts";
-import { esModules, lazyBuiltins, ownLibrary, slimKubeConfig, virtualEntries } from "./bundle-plugins.ts";
+import { esModules, lazyBuiltins, ownLibrary, virtualEntries } from "./bundle-plugins.ts";
 import { BUNDLES, type BundleName, entriesOf } from "./entries.ts";
+import { kubeconfigPackages } from "./kubeconfig-packages.ts";
 import { compileError, findEntry, loadApp } from "./load-app.ts";
 
 export interface BuildOptions {
@@ -72,7 +73,7 @@ async function bundle(entries: Record<BundleName, string>, folder: string, outdi
     sourcesContent: false,
     logLevel: "silent",
     banner: { js: BANNER },
-    plugins: [virtualEntries(entries), ownLibrary(), slimKubeConfig(), esModules(), lazyBuiltins()],
+    plugins: [virtualEntries(entries), ownLibrary(), kubeconfigPackages(), esModules(), lazyBuiltins()],
   }).catch((failure) => {
     throw compileError(failure, folder);
   });

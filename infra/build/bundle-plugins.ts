@@ -1,11 +1,9 @@
-import { readFile } from "node:fs/promises";
-import { createRequire, isBuiltin } from "node:module";
+import { isBuiltin } from "node:module";
 import { dirname, sep } from "node:path";
 import type { Plugin } from "esbuild";
 import { libraryFile } from "./entries.ts";
 
 const NESTED = Symbol("nested");
-const SLIM_KUBECONFIG = "client-node";
 
 /** Serves `sources[name]` as the entry point `entry:name`. */
 export function virtualEntries(sources: Record<string, string>): Plugin {
@@ -71,45 +69,18 @@ export function esModules(): Plugin {
  */
 export function lazyBuiltins(): Plugin {
   const library = dirname(libraryFile("index")) + sep;
-  const packages = /[\\/]node_modules[\\/](@aws-sdk|@smithy|@kubernetes|@hono|hono|jsonpath-plus)[\\/]/;
+  const packages = /[\\/]node_modules[\\/](@aws-sdk|@smithy|@hono|hono)[\\/]/;
   const isOurs = (file: string): boolean => file.startsWith(library) || packages.test(file);
   return {
     name: "lazy-builtins",
     setup(build) {
-      build.onResolve({ filter: /^(node:)?[\w/]+$/ }, ({ path, kind, importer, namespace }) => {
+      build.onResolve({ filter: /^(node:)?[\w/]+$/ }, ({ path, kind, importer }) => {
         if (kind !== "import-statement" || !isBuiltin(path)) return undefined;
-        return isOurs(importer) || namespace === SLIM_KUBECONFIG ? { path, namespace: "builtin" } : undefined;
+        return isOurs(importer) ? { path, namespace: "builtin" } : undefined;
       });
       build.onLoad({ filter: /./, namespace: "builtin" }, ({ path }) => ({
         contents: `module.exports = process.getBuiltinModule(${JSON.stringify(path)});`,
       }));
-    },
-  };
-}
-
-/**
- * Gives kubelatch its own copy of client-node's KubeConfig, without the generated API client and node-fetch. Those are
- * most of the package, only `makeApiClient` and `applyToFetchOptions` use them, and Node scans all of a bundle at
- * every start. An app that imports client-node gets the whole of it.
- */
-export function slimKubeConfig(): Plugin {
-  const library = dirname(libraryFile("index")) + sep;
-  const namespace = SLIM_KUBECONFIG;
-  return {
-    name: "slim-kubeconfig",
-    setup(build) {
-      build.onResolve({ filter: /^@kubernetes\/client-node\/dist\/config\.js$/ }, ({ importer }) =>
-        importer.startsWith(library) ? { path: "config.js", namespace } : undefined,
-      );
-      build.onResolve({ filter: /^(node-fetch|\.\/gen\/index\.js)$/, namespace }, () => ({
-        path: "unused",
-        namespace,
-      }));
-      build.onLoad({ filter: /^unused$/, namespace }, () => ({ contents: "module.exports = {};" }));
-      build.onLoad({ filter: /^config\.js$/, namespace }, async () => {
-        const file = createRequire(import.meta.url).resolve("@kubernetes/client-node/dist/config.js");
-        return { contents: await readFile(file), resolveDir: dirname(file) };
-      });
     },
   };
 }
