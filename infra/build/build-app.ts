@@ -2,7 +2,6 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { build, type OutputFile } from "esbuild";
 import { planOf } from "../../shared/sources/watch/plan.ts";
-import { hash } from "../../shared/util/hash.ts";
 import { SetupError } from "../../shared/util/setup-error.ts";
 import { messageOf } from "../../shared/util/text.ts";
 import { esModules, lazyBuiltins, ownLibrary, virtualEntries } from "./bundle-plugins.ts";
@@ -18,14 +17,11 @@ export interface BuildOptions {
 }
 
 export interface Built {
-  /** A hash of all the code in the bundles. */
+  /** The build id, which `kubelatch watch` and the other commands give the same code too. */
   build: string;
   /** The absolute path of each bundle. Its source map is beside it. */
   files: Record<BundleName, string>;
 }
-
-/** Stands for the build id until the code has been hashed. It is as long as an id, so source maps stay right. */
-const PENDING = hash("the build id goes here");
 
 /** What CommonJS packages expect, and an ES module lacks. */
 const BANNER =
@@ -36,14 +32,11 @@ const BANNER =
 export async function buildApp(options: BuildOptions): Promise<Built> {
   const out = resolve(options.out);
   const entry = await findEntry(options.app);
-  const { app } = await loadApp(entry);
-  const outputs = await bundle(entriesOf(entry, planOf(app, PENDING)), dirname(entry), out);
-
-  const code = outputs.filter(({ path }) => path.endsWith(".mjs"));
-  const id = hash(code.map(({ text }) => hash(text)).sort());
+  const { app, build: id } = await loadApp(entry);
+  const outputs = await bundle(entriesOf(entry, planOf(app, id)), dirname(entry), out);
   try {
     await mkdir(out, { recursive: true });
-    await Promise.all(outputs.map(({ path, text }) => writeFile(path, text.replaceAll(PENDING, id))));
+    await Promise.all(outputs.map(({ path, text }) => writeFile(path, text)));
   } catch (error) {
     throw new SetupError(`cannot write the bundles: ${messageOf(error)}. Name a writable folder with --out DIR`);
   }

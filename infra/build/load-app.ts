@@ -8,18 +8,21 @@ import { hash } from "../../shared/util/hash.ts";
 import { isObject } from "../../shared/util/json.ts";
 import { isSetupError, SetupError } from "../../shared/util/setup-error.ts";
 import { messageOf } from "../../shared/util/text.ts";
+import { buildIdOf } from "./build-id.ts";
 import { linkPackages, readSources } from "./plugins.ts";
 import { VERSION } from "./version.ts";
 
 export interface LoadedApp {
   app: App;
-  /** A hash of the app's own sources and kubelatch's version. It is the same wherever they are checked out. */
+  /** The build id. See `buildIdOf`. */
   build: string;
   /** The absolute paths of the app's own sources. */
   inputs: string[];
 }
 
-export interface CompiledApp extends Omit<LoadedApp, "app"> {
+export interface CompiledApp extends Pick<LoadedApp, "inputs"> {
+  /** A hash of only the app's own sources and kubelatch's version, which costs a reload nothing. */
+  build: string;
   entry: string;
   outfile: string;
 }
@@ -30,7 +33,8 @@ export async function loadApp(file: string): Promise<LoadedApp> {
   const folder = await scratchFolder();
   try {
     const compiled = await compileApp(entry, join(folder, "app.mjs"));
-    return { app: await evaluateApp(compiled), build: compiled.build, inputs: compiled.inputs };
+    const [app, build] = await Promise.all([evaluateApp(compiled), buildIdOf(entry, compiled.build)]);
+    return { app, build, inputs: compiled.inputs };
   } finally {
     await rm(folder, { recursive: true, force: true });
   }

@@ -1,4 +1,4 @@
-import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { appendFileSync, cpSync, existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { refusal, widgetApp } from "../cli/support.ts";
@@ -60,6 +60,19 @@ test("each bundle stands alone, carries the one build id, and only the watcher l
   expect(lambda.stdout()).toBe("http,reconcile,timer\n");
 });
 
+test("a host that runs from source has the build id of the bundles", async () => {
+  const group = uniqueGroup();
+  const app = writeApp(widgetApp(group, undefined, 'import "noisy";'), { "node_modules/noisy/index.js": "" });
+  const { id } = await build(app);
+  await installWidget(startCli(["manifests", "crds", "--app", app]), group);
+  const settings = { ...env, LATCH_TOKEN: "0123456789abcdef0123456789abcdef" };
+  const serve = startCli(["serve", "--app", app], { env: settings });
+  const LATCH_FUNCTION_URL = `http://127.0.0.1:${await serve.port()}`;
+  const watch = startCli(["watch", "--app", app], { env: { ...settings, LATCH_FUNCTION_URL } });
+  await watch.port();
+  expect([serve.logs()[0].build, watch.logs()[0].build]).toEqual([id, id]);
+});
+
 test("the build id follows the packages, and not where the app or kubelatch is", async () => {
   const write = () =>
     writeApp(widgetApp("example.com", undefined, 'import "noisy";'), {
@@ -78,6 +91,8 @@ test("the build id follows the packages, and not where the app or kubelatch is",
   expect((await build(write(), second)).id).toBe(id);
   writeFileSync(join(dirname(app), "node_modules/noisy/index.js"), "globalThis.noise = 2;");
   expect((await build(app, first)).id).not.toBe(id);
+  appendFileSync(join(here, "deeper/dist/shared/util/hash.js"), "globalThis.patched = true;");
+  expect((await build(write(), second)).id).not.toBe(id);
 });
 
 test("a bundle keeps errors' names, their places in the source, and lazy imports lazy", async () => {

@@ -60,6 +60,18 @@ test("the build changes with any source, and not with where the app is or is run
   expect((await load(first)).build).not.toBe(build);
 });
 
+test("the build follows a package that can be run but not bundled", async () => {
+  const source = 'exports.later = () => [require("./addon.node"), require("not-installed")];';
+  const file = writeApp(app('import "native";'), {
+    "node_modules/native/index.js": source,
+    "node_modules/native/addon.node": "1",
+  });
+  const { build } = await load(file);
+  expect((await load(file)).build).toBe(build);
+  writeFileSync(join(dirname(file), "node_modules/native/addon.node"), "2");
+  expect((await load(file)).build).not.toBe(build);
+});
+
 test("loading leaves nothing behind", async () => {
   const [file, TMPDIR] = [writeApp(app()), tempFolder()];
   await load(file, { cwd: dirname(file), env: { TMPDIR } });
