@@ -8,7 +8,7 @@ const BUNDLES = ["run", "watch", "work", "serve"].map((name) => `build/${name}.m
 /** One image for every host that runs in a pod. It is the same for every app. */
 export const DOCKERFILE = `# Run \`kubelatch build --out build\` first. The bundles need no node_modules.
 FROM node:24-slim
-ENV NODE_ENV=production NODE_OPTIONS=--enable-source-maps LATCH_HOST=0.0.0.0
+ENV NODE_ENV=production NODE_OPTIONS=--enable-source-maps LATCH_HOST=::
 WORKDIR ${IMAGE_FOLDER}
 COPY ${BUNDLES.join(" ")} ./
 USER ${IMAGE_USER}:${IMAGE_USER}

@@ -36,7 +36,8 @@ export function environmentOf(target: Target, duties: Duties): { env: object[]; 
     return { name, valueFrom: secret ? { secretKeyRef: key } : { configMapKeyRef: key } };
   };
   const given = Object.entries({
-    LATCH_HOST: "0.0.0.0",
+    // Both IP families, since the kubelet probes whichever address the pod has.
+    LATCH_HOST: "::",
     ...(duties.queue && { LATCH_STATE_NAMESPACE: namespace }),
     ...(duties.functionUrl && { LATCH_FUNCTION_URL: duties.functionUrl }),
     ...target.env,

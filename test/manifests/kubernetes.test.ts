@@ -62,7 +62,7 @@ test("the app's variables go only where passes run, and its secrets only by refe
   const pods = podsOf(kubernetesOf(app, flags));
   const from = (key, optional) => ({ name: "pages-settings", key, optional });
   const common = {
-    LATCH_HOST: "0.0.0.0",
+    LATCH_HOST: "::",
     LATCH_NAMESPACES: "a,b",
     LATCH_STATE_NAMESPACE: "ops",
     LATCH_QUEUE_URL: QUEUES.queueUrl,
