@@ -46,6 +46,11 @@ export interface Ownership {
    * Kubernetes then does not collect it: delete it in `finalize`.
    */
   ownerReference?: boolean;
+  /**
+   * Also take a namesake that has no controller, such as one that Helm made. Without this, only a namesake that
+   * carries this controller's label is adopted, as a child that was restored from a backup does.
+   */
+  adopt?: boolean;
 }
 
 /** Fresh reads. An object that fails its own schema is given as it is stored. */
@@ -64,7 +69,7 @@ export interface Context<R extends Resource = Resource, S = Settings> extends Re
   owned<K extends Resource>(kind: K, options?: Where): Promise<ObjectOf<K>[]>;
   /**
    * Makes a child match `object` by server-side apply, and returns it as it then is.
-   * Fields applied before and now left out are dropped. An object that is not ours is never taken over.
+   * Fields applied before and now left out are dropped. An object that has another owner is never taken.
    */
   apply<K extends Resource>(kind: K, object: InputOf<K>, options?: Guard & Ownership): Promise<ObjectOf<K>>;
   /** Creates a child if it is absent, and never updates it. Gives `undefined` while our namesake is terminating. */
@@ -84,6 +89,11 @@ export interface Context<R extends Resource = Resource, S = Settings> extends Re
     object: Target,
     options?: Guard & { propagation?: "Background" | "Foreground" | "Orphan" },
   ): Promise<void>;
+  /**
+   * Removes our owner reference and labels from a child, so that it outlives its owner and is neither pruned nor
+   * adopted again. Stop applying it too, as its name is taken from then on. Already released or gone is success.
+   */
+  release(kind: Resource, object: Target): Promise<void>;
   /** Makes these all of this controller's labels and annotations on the primary. */
   applyMetadata(metadata: { labels?: Record<string, string>; annotations?: Record<string, string> }): Promise<void>;
   /** A pod's log, or `undefined` if the pod is gone. */

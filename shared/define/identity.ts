@@ -25,7 +25,7 @@ export function identityOf(app: string, controller: string): Identity {
 }
 
 /** The owner that manages an object, of which there is at most one. */
-export function controllerOf(meta: ObjectMeta): OwnerReference | undefined {
+export function controllerOf(meta: Pick<ObjectMeta, "ownerReferences">): OwnerReference | undefined {
   return meta.ownerReferences?.find((owner) => owner.controller);
 }
 

@@ -64,10 +64,11 @@ export function createContext(pass: Pass, scope: Scope, primary: KubeObject, rep
     const live = found?.metadata.uid === expected ? found : undefined;
     if (live || verb === "patch") requireUnchanged(scope, guard, live);
     if (!live || anyObject || !includesKind(controller.owns, kind)) return live;
+    const refusal = await children.refusal(kind, live);
+    if (!refusal) return live;
     // A stranger that merely has the name of a child that we want gone leaves nothing to do.
-    if (verb === "delete" && !uid && !children.isOurs(live)) return undefined;
-    children.requireOurs(kind, live);
-    return live;
+    if (verb === "delete" && !uid) return undefined;
+    throw refusal;
   }
 
   /** Whatever the controller goes on to catch, nothing may follow a failure of `work`. */
@@ -95,7 +96,7 @@ export function createContext(pass: Pass, scope: Scope, primary: KubeObject, rep
     },
     async ensure(kind, object, options = {}) {
       requireOwns(controller, kind);
-      const live = await children.ensure(kind, children.prepare(kind, object, options));
+      const live = await children.ensure(kind, children.prepare(kind, object, options), options);
       return live && typed(kind, live);
     },
     async sync(kind, objects, options = {}) {
@@ -110,6 +111,10 @@ export function createContext(pass: Pass, scope: Scope, primary: KubeObject, rep
     async delete(kind, object, options = {}) {
       const live = await locate(kind, object, "delete", options);
       if (live) await deleteObject(scope, kind, live, options);
+    },
+    async release(kind, object) {
+      requireOwns(controller, kind);
+      await children.release(kind, object);
     },
     async applyMetadata({ labels, annotations }) {
       requireAccess(controller, controller.for, "patch");

@@ -47,6 +47,8 @@ export class Overlay implements Transport {
     const place = placeOf(request.path);
     if (place?.group === EVENT.group && request.method !== "GET") return this.#record(request) as Promise<T>;
     if (!place || (request.method === "GET" && place.subresource)) return this.#inner.request(request);
+    // A list of metadata alone must not be remembered in place of the whole objects.
+    if (request.method === "GET" && request.accept) return this.#inner.request(request);
     if (request.method === "GET") {
       const found = place.name ? (await this.#read(place, request)).current : await this.#list(place, request);
       if (!found) throw absent(place);

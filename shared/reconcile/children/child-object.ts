@@ -8,7 +8,7 @@ import {
   OWNER_LABEL,
 } from "../../define/identity.ts";
 import type { InputMeta } from "../../define/resource.ts";
-import type { Kind, KubeObject } from "../../kube/types.ts";
+import type { Kind, KubeObject, OwnerReference } from "../../kube/types.ts";
 import { hash } from "../../util/hash.ts";
 import { isObject, type JsonObject, toJson } from "../../util/json.ts";
 import { formatKey } from "../common/outcome.ts";
@@ -18,6 +18,10 @@ export type Child = JsonObject & { metadata: InputMeta };
 
 export function ownerLabels(identity: Identity, owner: KubeObject): Record<string, string> {
   return { [CONTROLLER_LABEL]: identity.label, [OWNER_LABEL]: owner.metadata.uid };
+}
+
+export function ownerReferenceTo({ apiVersion, kind, metadata }: KubeObject): OwnerReference {
+  return { apiVersion, kind, name: metadata.name, uid: metadata.uid, controller: true, blockOwnerDeletion: true };
 }
 
 /** Places, labels and marks as owned what a controller gave. */
@@ -35,9 +39,8 @@ export function prepareChild(
   const { name, labels, annotations, finalizers } = given.metadata;
   const { uid } = owner.metadata;
   const namespace = namespaceOf(kind, given.metadata, owner, ownerReference);
-  const ours = { apiVersion: owner.apiVersion, kind: owner.kind, name: owner.metadata.name, uid };
   const references = (given.metadata.ownerReferences ?? []).filter((reference) => reference.uid !== uid);
-  if (ownerReference) references.push({ ...ours, controller: true, blockOwnerDeletion: true });
+  if (ownerReference) references.push(ownerReferenceTo(owner));
 
   const secret = kind.kind === "Secret" && !kind.group;
   const content = secret ? withoutStringData(given) : given;

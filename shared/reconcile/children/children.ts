@@ -1,9 +1,10 @@
-import type { Guard, Ownership, Where } from "../../define/context.ts";
+import type { Guard, Ownership, Target, Where } from "../../define/context.ts";
 import { APPLIED_ANNOTATION, appliedBy, CONTROLLER_LABEL, controllerOf, OWNER_LABEL } from "../../define/identity.ts";
 import { isApiError } from "../../kube/errors.ts";
 import { alreadyApplied } from "../../kube/managed-fields.ts";
 import { formatSelector } from "../../kube/selector.ts";
 import type { Kind, KubeObject } from "../../kube/types.ts";
+import { toJson } from "../../util/json.ts";
 import { settleAll } from "../../util/settle.ts";
 import { formatKey, NameTaken } from "../common/outcome.ts";
 import type { Pass } from "../common/pass-input.ts";
@@ -11,7 +12,8 @@ import { listObjects } from "../common/reader.ts";
 import type { Scope } from "../common/scope.ts";
 import { inherit } from "../common/take-over.ts";
 import { type Child, ownerLabels, prepareChild } from "./child-object.ts";
-import { deleteObject, MAX_RACES, requireUnchanged } from "./edits.ts";
+import { deleteObject, requireUnchanged, retryRaces } from "./edits.ts";
+import { ChildOwnership } from "./ownership.ts";
 
 export function isTerminatingNamespace(error: unknown): boolean {
   return isApiError(error, 403) && error.causes.includes("NamespaceTerminating");
@@ -22,11 +24,13 @@ export class Children {
   readonly #pass: Pass;
   readonly #scope: Scope;
   readonly #owner: KubeObject;
+  readonly #ownership: ChildOwnership;
 
   constructor(pass: Pass, scope: Scope, owner: KubeObject) {
     this.#pass = pass;
     this.#scope = scope;
     this.#owner = owner;
+    this.#ownership = new ChildOwnership(pass, scope, owner);
   }
 
   prepare(kind: Kind, input: unknown, options: Ownership): Child {
@@ -34,22 +38,37 @@ export class Children {
   }
 
   /** `known` is a reading of it from this pass, if there is one. */
-  apply(kind: Kind, child: Child, guard: Guard = {}, known?: KubeObject): Promise<KubeObject> {
-    return this.#racing(kind, child, known, async (found) => {
-      requireUnchanged(this.#scope, guard, found);
+  apply(kind: Kind, child: Child, options: Guard & Ownership, known?: KubeObject): Promise<KubeObject> {
+    const ownership = this.#ownership;
+    return this.#racing(kind, child, options, known, async (found) => {
+      requireUnchanged(this.#scope, options, found);
       if (!found) return this.#create(kind, child);
-      const live = await this.#adopt(kind, found, true);
-      if (this.#matches(child, live)) return live;
+      let live = await this.#adopt(kind, found, true);
+      const wanted = this.#keepOrphaned(child, live);
+      if (!ownership.isMarked(live, wanted) || !ownership.hasApplied(live)) {
+        live = await ownership.adopt(kind, live, wanted);
+      }
+      if (this.#matches(wanted, live)) return live;
       // With a uid, an apply can only update.
       const { uid, resourceVersion } = live.metadata;
-      return this.#send(kind, child, guard.ifUnchanged ? { uid, resourceVersion } : { uid });
+      return this.#send(kind, wanted, options.ifUnchanged ? { uid, resourceVersion } : { uid });
     });
   }
 
-  ensure(kind: Kind, child: Child): Promise<KubeObject | undefined> {
-    return this.#racing(kind, child, undefined, async (live) => {
+  /** A primary that is being deleted must not put back the owner reference that an orphaning deletion removed. */
+  #keepOrphaned(child: Child, live: KubeObject): Child {
+    const { uid, deletionTimestamp } = this.#owner.metadata;
+    if (!deletionTimestamp || controllerOf(live.metadata)) return child;
+    const ownerReferences = child.metadata.ownerReferences?.filter((reference) => reference.uid !== uid);
+    return toJson({ ...child, metadata: { ...child.metadata, ownerReferences } });
+  }
+
+  ensure(kind: Kind, child: Child, options: Ownership): Promise<KubeObject | undefined> {
+    return this.#racing(kind, child, options, undefined, async (live) => {
       if (!live) return this.#create(kind, child);
-      return live.metadata.deletionTimestamp ? undefined : this.#adopt(kind, live, false);
+      if (live.metadata.deletionTimestamp) return undefined;
+      if (this.#ownership.isMarked(live, child)) return live;
+      return this.#ownership.adopt(kind, live, this.#keepOrphaned(child, live));
     });
   }
 
@@ -78,7 +97,7 @@ export class Children {
       { ...where, selector },
       this.#owner.metadata.namespace,
     );
-    const ours = found.filter((object) => this.isOurs(object));
+    const ours = found.filter((object) => this.#ownership.isOurs(object));
     return settleAll(ours, (object) => this.#adopt(kind, object, false));
   }
 
@@ -98,7 +117,7 @@ export class Children {
 
     const failures: { error: unknown; namespace: string | undefined }[] = [];
     const applied = await settleAll([...wanted], ([name, child]) =>
-      this.apply(kind, child, {}, existing.get(name)).catch((error: unknown) => {
+      this.apply(kind, child, options, existing.get(name)).catch((error: unknown) => {
         const { namespace } = child.metadata;
         const passedOver = namespace !== this.#owner.metadata.namespace && isTerminatingNamespace(error);
         if (!passedOver) failures.push({ error, namespace });
@@ -113,40 +132,27 @@ export class Children {
     return applied.filter((object) => object !== undefined);
   }
 
-  /**
-   * Our label and an owner reference together make a child. One alone may be a user's copy or another operator's
-   * child, so it counts only if we, or a controller that we take over from, wrote the object.
-   */
-  isOurs({ metadata }: KubeObject): boolean {
-    const { identity, controller } = this.#pass;
-    const { [CONTROLLER_LABEL]: label, [OWNER_LABEL]: labelled } = metadata.labels ?? {};
-    const referenced = controllerOf(metadata)?.uid;
-    if ((label ?? identity.label) !== identity.label || (referenced ?? labelled) !== this.#owner.metadata.uid)
-      return false;
-    if (label && referenced) return true;
-    const writers = [identity.manager, ...(controller.takeOver ?? [])];
-    return (
-      metadata.managedFields?.some(({ manager = "", subresource }) => !subresource && writers.includes(manager)) ??
-      false
-    );
+  /** The error that says why `live` is not ours to patch, delete or release. A child that we could adopt is ours. */
+  async refusal(kind: Kind, live: KubeObject): Promise<NameTaken | undefined> {
+    // Nothing else would ever delete a child that has no owner reference, so even `finalize` may act on it.
+    return this.#ownership.namesOwner(live) ? undefined : this.#ownership.refusal(kind, live);
   }
 
-  requireOurs(kind: Kind, live: KubeObject): void {
-    if (this.isOurs(live)) return;
-    const owner = controllerOf(live.metadata);
-    const label = live.metadata.labels?.[CONTROLLER_LABEL];
-    let whose = owner ? `belongs to ${label ?? "another controller"}` : "has no owner";
-    if (owner && owner.uid !== this.#owner.metadata.uid)
-      whose = `belongs to ${owner.kind} ${owner.name} (uid ${owner.uid})`;
-    throw new NameTaken(
-      `${kind.kind} ${formatKey(live.metadata)} already exists and ${whose}. It is left as it is: delete it, or use another name`,
-    );
+  async release(kind: Kind, { metadata }: Target): Promise<void> {
+    const { name, namespace = this.#owner.metadata.namespace, uid } = metadata;
+    await retryRaces(async () => {
+      const live = await this.#scope.api.get(kind, { name, namespace });
+      if (!live || (uid && uid !== live.metadata.uid)) return;
+      if (await this.refusal(kind, live)) return;
+      await this.#ownership.release(kind, live);
+    });
   }
 
   /** Reads the child and acts on it, again if the write finds that it was created, changed or replaced meanwhile. */
   async #racing<T>(
     kind: Kind,
     child: Child,
+    options: Ownership,
     known: KubeObject | undefined,
     act: (live: KubeObject | undefined) => Promise<T>,
   ): Promise<T> {
@@ -156,16 +162,12 @@ export class Children {
         `${kind.kind} ${formatKey(child.metadata)} would be neither watched nor pruned: add its namespace to LATCH_NAMESPACES`,
       );
     }
-    for (let races = 0; ; races++) {
+    return retryRaces(async (races) => {
       const live = races === 0 && known ? known : await this.#scope.api.get(kind, child.metadata);
-      if (live) this.requireOurs(kind, live);
-      try {
-        return await act(live);
-      } catch (error) {
-        const replaced = isApiError(error, 422) && error.message.includes("metadata.uid");
-        if (!(isApiError(error, 409) || replaced) || races >= MAX_RACES) throw error;
-      }
-    }
+      const refusal = live && (await this.#ownership.refusal(kind, live, options.adopt));
+      if (refusal) throw refusal;
+      return act(live);
+    });
   }
 
   /** No object has resourceVersion 1, so this apply can only create. */

@@ -3,11 +3,22 @@ import type { Guard } from "../../define/context.ts";
 import { isApiError } from "../../kube/errors.ts";
 import type { Kind, KubeObject } from "../../kube/types.ts";
 import { isObject, toJson } from "../../util/json.ts";
+import { retry } from "../../util/retry.ts";
 import { PassEnded } from "../common/outcome.ts";
 import type { Scope } from "../common/scope.ts";
 
 /** How often one call looks again after losing a race. */
 export const MAX_RACES = 10;
+
+/** Runs `work` again at once if its write finds that the object was created, changed or replaced since its read. */
+export function retryRaces<T>(work: (races: number) => Promise<T>): Promise<T> {
+  return retry(work, { shouldRetry: (error, races) => isRace(error) && races <= MAX_RACES, delay: () => 0 });
+}
+
+export function isRace(error: unknown): boolean {
+  if (isApiError(error, 422)) return error.message.includes("metadata.uid");
+  return isApiError(error, 409);
+}
 
 /** Ends the pass, to run again, if `live` is not the reading that the controller decided on. */
 export function requireUnchanged(scope: Scope, { ifUnchanged }: Guard, live: KubeObject | undefined): void {
@@ -69,7 +80,9 @@ export async function patchObject(
 
 function alreadyPatched(patch: unknown, live: unknown): boolean {
   if (!isObject(patch)) return isDeepStrictEqual(patch ?? undefined, live ?? undefined);
-  return Object.entries(patch).every(([field, value]) =>
-    alreadyPatched(value, isObject(live) ? live[field] : undefined),
-  );
+  const fields = Object.entries(patch);
+  if (isObject(live)) return fields.every(([field, value]) => alreadyPatched(value, live[field]));
+  // An empty object is a value, as in `selfSigned: {}`. A patch that only removes has nothing to do where nothing is.
+  const absent = live === undefined || live === null;
+  return absent && fields.length > 0 && fields.every(([, value]) => alreadyPatched(value, undefined));
 }

@@ -1,6 +1,7 @@
-import { appliedBy } from "../../define/identity.ts";
-import { below, type FieldSet } from "../../kube/managed-fields.ts";
+import { appliedBy, CONTROLLER_LABEL } from "../../define/identity.ts";
+import { below, type FieldSet, itemTest, membersOf } from "../../kube/managed-fields.ts";
 import type { KubeObject, ManagedFields } from "../../kube/types.ts";
+import { isObject } from "../../util/json.ts";
 
 /**
  * The object's managedFields with the earlier managers' records folded into our apply record, or `undefined` if they
@@ -26,6 +27,45 @@ export function inherit(
     fieldsV1: theirs.reduce((set, entry) => union(set, entry.fieldsV1 ?? {}), ours?.fieldsV1 ?? {}),
   };
   return [...all.filter((entry) => entry !== ours && !theirs.includes(entry)), merged];
+}
+
+/**
+ * The object's managedFields with every field that `wanted` sets moved to our apply record. An apply alone would share
+ * those fields with whoever created or restored the object, and leaving one out later would then not remove it.
+ */
+export function claimFields(object: KubeObject, wanted: object, manager: string): ManagedFields[] {
+  const ours = appliedBy(object.metadata, manager);
+  // The API server drops an empty record, and with no record left it would give every field to "before-first-apply".
+  let claimed = union(ours?.fieldsV1 ?? {}, { "f:metadata": { "f:labels": { [`f:${CONTROLLER_LABEL}`]: {} } } });
+  const others: ManagedFields[] = [];
+  for (const entry of object.metadata.managedFields ?? []) {
+    if (entry === ours) continue;
+    const { inside = {}, outside } = split(entry.fieldsV1 ?? {}, entry.subresource ? undefined : wanted);
+    claimed = union(claimed, inside);
+    if (outside) others.push({ ...entry, fieldsV1: outside });
+  }
+  const { apiVersion } = object;
+  return [...others, { ...ours, manager, operation: "Apply", apiVersion, fieldsType: "FieldsV1", fieldsV1: claimed }];
+}
+
+/** Divides `set` into the fields that `value` has and those that it lacks. An empty part is left out. */
+function split(set: FieldSet, value: unknown): { inside?: FieldSet; outside?: FieldSet } {
+  if (value === undefined) return { outside: set };
+  const members = membersOf(set);
+  if (members.length === 0) return { inside: set };
+  let inside: FieldSet | undefined = "." in set ? { ".": {} } : undefined;
+  let outside: FieldSet | undefined;
+  for (const member of members) {
+    const parts = split(below(set, member) ?? {}, memberValue(value, member));
+    if (parts.inside) inside = { ...inside, [member]: parts.inside };
+    if (parts.outside) outside = { ...outside, [member]: parts.outside };
+  }
+  return { inside, outside };
+}
+
+function memberValue(value: unknown, member: string): unknown {
+  if (member.startsWith("f:")) return isObject(value) ? value[member.slice(2)] : undefined;
+  return Array.isArray(value) ? value.find(itemTest(member)) : undefined;
 }
 
 function union(one: FieldSet, other: FieldSet): FieldSet {
