@@ -3,9 +3,11 @@ import type { Api } from "../kube/api.ts";
 import { isApiError } from "../kube/errors.ts";
 import { alreadyApplied, below } from "../kube/managed-fields.ts";
 import type { KubeObject } from "../kube/types.ts";
+import { retry } from "../util/retry.ts";
 import { MAX_RACES } from "./children/edits.ts";
 import { PassEnded } from "./common/outcome.ts";
 import type { Pass } from "./common/pass-input.ts";
+import { dropRetiredVersions, namesRetiredVersion } from "./common/retired-version.ts";
 import { inherit } from "./common/take-over.ts";
 
 // The reads and writes of a primary object, its status aside.
@@ -68,9 +70,16 @@ export async function applyMetadata(pass: Pass, api: Api, object: KubeObject, me
   const wanted = Object.fromEntries(Object.entries(metadata).filter(([, map]) => Object.keys(map ?? {}).length > 0));
   const set = below(appliedBy(object.metadata, manager)?.fieldsV1, "f:metadata");
   if (set ? alreadyApplied(wanted, object.metadata, set) : Object.keys(wanted).length === 0) return object;
+  const kind = pass.controller.for;
+  // Without the uid, an apply would bring a deleted object back to life.
+  const apply = (): Promise<KubeObject> =>
+    api.apply(kind, pass.key, { metadata: { ...wanted, name, namespace, uid } }, manager);
   try {
-    // Without the uid, an apply would bring a deleted object back to life.
-    return await api.apply(pass.controller.for, pass.key, { metadata: { ...wanted, name, namespace, uid } }, manager);
+    return await apply().catch(async (error: unknown) => {
+      if (!namesRetiredVersion(error)) throw error;
+      await dropRetiredVersions(api, kind, await readSame(pass, api, object), manager);
+      return apply();
+    });
   } catch (error) {
     if (isApiError(error, 409, 422)) await readSame(pass, api, object);
     throw error;
@@ -78,26 +87,30 @@ export async function applyMetadata(pass: Pass, api: Api, object: KubeObject, me
 }
 
 /** Sends the JSON patch that `plan` makes, if any, and plans again whenever one of its tests fails. */
-async function edit(
+function edit(
   pass: Pass,
   api: Api,
   object: KubeObject,
   plan: (live: KubeObject) => object[] | undefined,
 ): Promise<KubeObject> {
   const sameObject = { op: "test", path: "/metadata/uid", value: object.metadata.uid };
-  for (let races = 0, live = object; ; races++) {
+  let live = object;
+  let overtaken = false;
+  const attempt = async (): Promise<KubeObject> => {
+    overtaken = false;
     const steps = plan(live);
     if (!steps) return live;
     try {
       return await api.patch(pass.controller.for, pass.key, [sameObject, ...steps], pass.identity.manager);
     } catch (error) {
-      if (!isApiError(error, 404, 409, 422) || races >= MAX_RACES) throw error;
+      if (!isApiError(error, 404, 409, 422)) throw error;
       const tried = live.metadata.resourceVersion;
       live = await readSame(pass, api, object);
-      // Nothing has changed, so it was no race.
-      if (live.metadata.resourceVersion === tried) throw error;
+      overtaken = live.metadata.resourceVersion !== tried;
+      throw error;
     }
-  }
+  };
+  return retry(attempt, { shouldRetry: (_error, failures) => overtaken && failures <= MAX_RACES, delay: () => 0 });
 }
 
 async function readSame(pass: Pass, api: Api, object: KubeObject): Promise<KubeObject> {

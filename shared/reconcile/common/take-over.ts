@@ -68,7 +68,7 @@ function memberValue(value: unknown, member: string): unknown {
   return Array.isArray(value) ? value.find(itemTest(member)) : undefined;
 }
 
-function union(one: FieldSet, other: FieldSet): FieldSet {
+export function union(one: FieldSet, other: FieldSet): FieldSet {
   const members = new Set([...Object.keys(one), ...Object.keys(other)]);
   return Object.fromEntries(
     [...members].map((each) => [each, union(below(one, each) ?? {}, below(other, each) ?? {})]),

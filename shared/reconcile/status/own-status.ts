@@ -1,9 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
 import { appliedBy } from "../../define/identity.ts";
 import { alreadyApplied, below, type FieldSet, membersOf, ownedPart } from "../../kube/managed-fields.ts";
-import type { Condition, KubeObject } from "../../kube/types.ts";
+import type { Condition, KubeObject, ManagedFields } from "../../kube/types.ts";
 import { isObject, type JsonObject } from "../../util/json.ts";
+import { union } from "../common/take-over.ts";
 import { conditionsOf } from "./conditions.ts";
+import { dropsAnyOf, mergePatch } from "./field-sets.ts";
+import { type Author, CONDITIONS, isBy, StatusRecords, statusSet } from "./records.ts";
+import { findRestore, type Restore } from "./restore.ts";
 
 /** One controller's share of a status. */
 export interface Share {
@@ -11,78 +15,173 @@ export interface Share {
   conditions: Condition[];
 }
 
-const CONDITIONS = "f:conditions";
+/** The share that a write asks for. */
+export interface Wanted extends Share {
+  /** The controller has named all of its fields. Otherwise some are only carried over, and may be another's. */
+  complete?: boolean;
+  /** Fields to remove even if they were restored and may be another's. */
+  cleared?: readonly string[];
+}
 
-/** One reading of an object's status, split into what a manager owns and what it must leave alone. */
+/** One reading of an object's status, split into what a controller may take as its own and what it must leave alone. */
 export class OwnStatus {
   readonly object: KubeObject;
+  /** What is ours for certain: all that we have written, and any restored conditions of our types. */
+  readonly own: Share;
+  /** What the controller is shown: its own, and what may be its own in a restored status. */
+  readonly share: Share;
+  readonly #author: Author;
   readonly #status: JsonObject;
-  readonly #types: readonly string[];
-  readonly #set: FieldSet;
-  readonly #others: FieldSet[];
-  /** Conditions that merge by type. Any other list is replaced whole by whoever writes it. */
-  readonly #keyed: boolean;
+  readonly #records: StatusRecords;
+  readonly #restore: Restore | undefined;
 
-  /** `types` are the conditions that count as ours in a list that records no owner for each entry. */
-  constructor(object: KubeObject, manager: string, types: readonly string[]) {
-    const ours = appliedBy(object.metadata, manager, "status");
-    const others = (object.metadata.managedFields ?? []).filter((entry) => entry !== ours);
+  constructor(object: KubeObject, author: Author) {
     this.object = object;
+    this.#author = author;
     this.#status = isObject(object.status) ? object.status : {};
-    this.#types = types;
-    this.#set = below(ours?.fieldsV1, "f:status") ?? {};
-    this.#others = others.flatMap<FieldSet>((entry) => below(entry.fieldsV1, "f:status") ?? []);
-    this.#keyed = [this.#set, ...this.#others].some((set) =>
-      membersOf(below(set, CONDITIONS)).some((member) => member.startsWith("k:")),
-    );
+    this.#records = new StatusRecords(object, author);
+    this.#restore = findRestore(object, this.#records, author);
+
+    const written = this.#partOf(this.#records.all.filter((record) => isBy(record, author.manager)));
+    const restored = this.#restore?.conditions ?? [];
+    const declared = restored.filter(({ type }) => author.types.includes(type));
+    this.own = { fields: written.fields, conditions: onePerType([...declared, ...written.conditions]) };
+    this.share = {
+      fields: { ...written.fields, ...this.#restore?.fields },
+      conditions: onePerType([...restored, ...written.conditions]),
+    };
   }
 
-  get share(): Share {
-    const owned = membersOf(this.#set).length > 0 ? ownedPart(this.#status, this.#set, this.#others) : {};
-    const fields = { ...(owned as JsonObject) };
-    if (Array.isArray(fields.conditions)) delete fields.conditions;
-    const conditions = this.#keyed
-      ? conditionsOf({ status: owned })
-      : conditionsOf(this.object).filter(({ type }) => this.#types.includes(type));
-    return { fields, conditions };
+  /** The epoch time of our last write, or of anyone's if another manager has since taken all that we wrote. */
+  get writtenAt(): number {
+    const { all } = this.#records;
+    const ours = all.filter((record) => isBy(record, this.#author.manager));
+    return Math.max(...(ours.length > 0 ? ours : all).map(({ time = "" }) => Date.parse(time)));
+  }
+
+  /** Whether the list of conditions may merge by type though no record says so, and holds other people's. */
+  get mayClaimOthersConditions(): boolean {
+    if (this.#records.keyed || this.object.metadata.managedFields?.length) return false;
+    return conditionsOf(this.object).length > this.own.conditions.length;
+  }
+
+  /** Whether this later reading has all that `before` had of ours, and nothing new for the controller to see. */
+  continues(before: OwnStatus): boolean {
+    if (!isDeepStrictEqual(this.own, before.own)) return false;
+    if (this.#restore?.confidence === "possible") return true;
+    const fields = Object.entries(this.share.fields);
+    return fields.every(([field, value]) => isDeepStrictEqual(value, before.share.fields[field]));
+  }
+
+  /**
+   * The field manager under which `wanted` must be patched in, if it must not be applied. An apply would claim restored
+   * fields that may be another controller's, or else erase the evidence of the restore before the controller has said
+   * which of them are its own.
+   */
+  patchManagerFor(wanted: Wanted): string | undefined {
+    if (wanted.complete || !this.#isShared(wanted)) return undefined;
+    const known = this.#typesWith(wanted);
+    const unclaimed = this.share.conditions.some(({ type }) => !known.includes(type));
+    if (!unclaimed && isDeepStrictEqual(this.share.fields, this.own.fields)) return undefined;
+    return this.#restore?.patchManager;
   }
 
   /** Whether applying `wanted` would change nothing. */
   holds(wanted: Share): boolean {
-    const set = { ...this.#set };
+    // Only an apply ends a restore.
+    if (this.#restore?.confidence === "certain" && wanted.conditions.length > 0) return false;
+    const { applied, keyed } = this.#records;
+    const set = { ...statusSet(applied) };
     if (!isObject(this.#status.conditions)) delete set[CONDITIONS];
-    const fields =
-      membersOf(set).length > 0
-        ? alreadyApplied(wanted.fields, this.#status, set)
-        : Object.keys(wanted.fields).length === 0;
-    if (!fields) return false;
-    if (!this.#keyed) return isDeepStrictEqual(plain(this.#wholeList(wanted)), plain(conditionsOf(this.object)));
-    return isDeepStrictEqual(plain(byType(wanted.conditions)), plain(byType(this.share.conditions)));
+    const hasFields = membersOf(set).length > 0;
+    if (hasFields ? !alreadyApplied(wanted.fields, this.#status, set) : Object.keys(wanted.fields).length > 0) {
+      return false;
+    }
+    if (!keyed) return sameConditions(this.#wholeList(wanted), conditionsOf(this.object));
+    return sameConditions(byType(wanted.conditions), byType(this.#partOf(applied ? [applied] : []).conditions));
   }
 
   /** The status to apply so that our share becomes `wanted` and every other stays. */
   toApply(wanted: Share): JsonObject {
+    const { applied, keyed } = this.#records;
+    const hadConditions = this.own.conditions.length > 0;
     // Leaving out a whole list that we wrote last would drop the others' entries with it.
-    const involved = wanted.conditions.length > 0 || this.share.conditions.length > 0 || CONDITIONS in this.#set;
-    const conditions = this.#keyed || !involved ? wanted.conditions : this.#wholeList(wanted);
-    const emptied = !this.#keyed && this.share.conditions.length > 0;
+    const involved = wanted.conditions.length > 0 || hadConditions || CONDITIONS in statusSet(applied);
+    const conditions = keyed || !involved ? wanted.conditions : this.#wholeList(wanted);
+    const emptied = !keyed && hadConditions;
     return conditions.length > 0 || emptied ? { ...wanted.fields, conditions } : wanted.fields;
+  }
+
+  /** The merge patch to the status that has the same effect, or `undefined` if the status already reads as wanted. */
+  toPatch(wanted: Wanted): JsonObject | undefined {
+    const patch = mergePatch(this.#status, this.#removable(wanted), wanted.fields, this.#records.all.map(statusSet));
+    const conditions = this.#wholeList(wanted);
+    if (!sameConditions(conditions, conditionsOf(this.object))) patch.conditions = conditions;
+    return Object.keys(patch).length > 0 ? patch : undefined;
+  }
+
+  /**
+   * Whether `wanted` leaves out something that an apply would not remove, since a restorer or an Update owns it too.
+   * What another controller has applied is its own as well, and stays.
+   */
+  needsPatch(wanted: Wanted): boolean {
+    const { all, applied, keyed } = this.#records;
+    if (wanted.cleared?.some((field) => this.#restore && field in this.#restore.fields)) return true;
+    const kept = wanted.conditions.map(({ type }) => type);
+    if (this.#restore && this.own.conditions.some(({ type }) => !kept.includes(type))) return true;
+
+    const signed = this.own.conditions.filter(({ type }) => keyed && this.#author.signature.includes(type));
+    const isCopy = (record: ManagedFields): boolean =>
+      record.operation === "Update" || signed.some((condition) => this.#records.touches(record, condition));
+    const copies = all.filter((record) => record !== applied && isCopy(record));
+    if (copies.length === 0) return false;
+    const had = { conditions: this.own.conditions, ...this.#removable(wanted) };
+    const next = { conditions: wanted.conditions, ...wanted.fields };
+    return copies.some((record) => dropsAnyOf(statusSet(record), had, next));
   }
 
   /** The status once our share is `wanted`, near enough to report on. */
   after(wanted: Share): JsonObject {
-    const { fields, conditions } = this.share;
+    const { fields, conditions } = this.own;
     const replaced = new Set([...conditions, ...wanted.conditions].map(({ type }) => type));
     const list = [...conditionsOf(this.object).filter(({ type }) => !replaced.has(type)), ...wanted.conditions];
     const others = Object.entries(this.#status).filter(([field]) => !(field in fields));
     return { ...Object.fromEntries(others), conditions: list, ...wanted.fields };
   }
 
+  #isShared(wanted: Share): boolean {
+    return this.#restore?.isShared(this.#typesWith(wanted)) ?? false;
+  }
+
+  #typesWith(wanted: Share): string[] {
+    return [...this.own.conditions, ...wanted.conditions].map(({ type }) => type);
+  }
+
+  /** The fields that go if `wanted` leaves them out. */
+  #removable(wanted: Wanted): JsonObject {
+    if (!this.#isShared(wanted)) return this.share.fields;
+    const cleared = Object.entries(this.share.fields).filter(([field]) => wanted.cleared?.includes(field));
+    return { ...this.own.fields, ...Object.fromEntries(cleared) };
+  }
+
+  /** What these records own. An atomic list records no owner for each condition, so there it goes by type. */
+  #partOf(records: ManagedFields[]): Share {
+    const set = records.map(statusSet).reduce(union, {});
+    const others = this.#records.all.filter((record) => !records.includes(record)).map(statusSet);
+    const owned = membersOf(set).length > 0 ? ownedPart(this.#status, set, others) : {};
+    const fields = { ...(owned as JsonObject) };
+    if (Array.isArray(fields.conditions)) delete fields.conditions;
+    if (this.#records.keyed) return { fields, conditions: conditionsOf({ status: owned }) };
+    return { fields, conditions: conditionsOf(this.object).filter(({ type }) => this.#author.types.includes(type)) };
+  }
+
   /** The live list with our entries replaced by `wanted`'s, in their order. */
   #wholeList(wanted: Share): Condition[] {
-    const ours = new Set([...this.#types, ...wanted.conditions.map(({ type }) => type)]);
+    const ours = this.#typesWith(wanted);
     const waiting = [...wanted.conditions];
-    const list = conditionsOf(this.object).flatMap((entry) => (ours.has(entry.type) ? (waiting.shift() ?? []) : entry));
+    const list = conditionsOf(this.object).flatMap((entry) => {
+      return ours.includes(entry.type) ? (waiting.shift() ?? []) : entry;
+    });
     return [...list, ...waiting];
   }
 }
@@ -98,17 +197,24 @@ export function contested(object: KubeObject, fields: JsonObject, manager: strin
     );
     return paths.find(Boolean);
   };
-  const theirs = below(appliedBy(object.metadata, manager, "status")?.fieldsV1, "f:status");
+  const theirs = statusSet(appliedBy(object.metadata, manager, "status"));
   return membersOf(theirs).length > 0 ? find(fields, object.status, theirs, "status") : undefined;
+}
+
+/** A stored list can hold a type twice, and an apply that repeated it would be refused. */
+function onePerType(conditions: Condition[]): Condition[] {
+  return conditions.filter(({ type }, index) => conditions.findIndex((each) => each.type === type) === index);
 }
 
 function byType(conditions: Condition[]): Condition[] {
   return conditions.toSorted((a, b) => (a.type < b.type ? -1 : 1));
 }
 
+function sameConditions(one: Condition[], other: Condition[]): boolean {
+  return isDeepStrictEqual(one.map(withoutBlanks), other.map(withoutBlanks));
+}
+
 /** Built-in kinds store an empty message as none, and an unset time as null. */
-function plain(conditions: Condition[]): object[] {
-  return conditions.map((condition) =>
-    Object.fromEntries(Object.entries(condition).filter(([, value]) => value !== "" && value !== null)),
-  );
+function withoutBlanks(condition: Condition): object {
+  return Object.fromEntries(Object.entries(condition).filter(([, value]) => value !== "" && value !== null));
 }

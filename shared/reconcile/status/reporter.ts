@@ -1,6 +1,7 @@
 import type { Failure } from "../../define/controller-options.ts";
 import type { ConditionInput, Result } from "../../define/result.ts";
 import type { Api } from "../../kube/api.ts";
+import { isApiError } from "../../kube/errors.ts";
 import type { Condition, KubeObject } from "../../kube/types.ts";
 import type { JsonObject } from "../../util/json.ts";
 import { settleAll } from "../../util/settle.ts";
@@ -10,10 +11,24 @@ import { conditionsFor, findCondition, reportedTypes, speaksForObject, stamp, ty
 import { type PassEvent, recordEvent } from "./events.ts";
 import { contested } from "./own-status.ts";
 import { checkResult } from "./result.ts";
-import { StatusWriter } from "./writer.ts";
+import { StatusRefused, StatusWriter, type WriteOptions } from "./writer.ts";
 
 /** A failure is retried anyway, so reporting one does not wait long for a failing API server. */
-const REPORT_PATIENCE = 1000;
+const FAILURE_OUTAGE_LIMIT = 1000;
+/**
+ * How long a failure's message stays before a repeat of the failure may rewrite it, where status writes wake
+ * controllers. Two of them would otherwise wake each other without a pause, with a new request id in every message.
+ */
+const MESSAGE_HOLD = 10_000;
+
+/** What a pass has to say in the status. */
+interface Report extends Pick<Result<JsonObject>, "status" | "conditions"> {
+  verdict: Verdict;
+  /** `status` is all of the controller's fields, and does not merely carry the earlier ones over. */
+  complete?: boolean;
+  /** An earlier field to remove. */
+  without?: string;
+}
 
 /** Shows on an object what one pass made of it, through its status and its events. */
 export class Reporter {
@@ -31,9 +46,11 @@ export class Reporter {
 
   /** Takes the reading that the pass works from, and gives it back. */
   begin(object: KubeObject): KubeObject {
-    const { controller, identity, dryRun } = this.#pass;
+    const { controller, identity, siblings, dryRun } = this.#pass;
     const types = [...reportedTypes(controller), ...(controller.conditionTypes ?? [])];
-    this.#writer = new StatusWriter(controller.for, object, identity.manager, types, dryRun ? 0 : undefined);
+    const signature = controller.condition ? [controller.condition] : types;
+    const author = { resource: controller.for, manager: identity.manager, siblings, types, signature };
+    this.#writer = new StatusWriter(object, author, dryRun ? 0 : undefined);
     this.#generation = object.metadata.generation;
     return object;
   }
@@ -45,16 +62,16 @@ export class Reporter {
 
   /** The object as the pass last saw it. */
   get object(): KubeObject {
-    return this.#status.object;
+    return this.#status.known.object;
   }
 
   /** The condition that reports this controller's passes. */
   get condition(): Condition | undefined {
-    return findCondition(this.#writer?.object, this.#pass.controller.condition ?? "");
+    return findCondition(this.#writer?.known.object, this.#pass.controller.condition ?? "");
   }
 
   get status(): unknown {
-    return this.#writer?.object.status;
+    return this.#writer?.known.object.status;
   }
 
   notice(object: KubeObject): void {
@@ -62,14 +79,13 @@ export class Reporter {
   }
 
   earlierFields(): JsonObject {
-    const fields = structuredClone(this.#status.earlier.fields);
+    const fields = structuredClone(this.#status.known.share.fields);
     if (speaksForObject(this.#pass.controller)) delete fields.observedGeneration;
     return fields;
   }
 
   earlierConditions(): Condition[] {
-    const reported = reportedTypes(this.#pass.controller);
-    return structuredClone(this.#status.earlier.conditions.filter(({ type }) => !reported.includes(type)));
+    return structuredClone(this.#returnable(this.#status.known.share.conditions));
   }
 
   addEvent(event: PassEvent): void {
@@ -80,9 +96,11 @@ export class Reporter {
   save(api: Api, partial: object): Promise<void> {
     const saved = this.#saving.then(() => {
       const { status: fields } = checkResult(this.#pass.controller, { status: partial });
-      const { earlier } = this.#status;
-      const kept = Object.entries(earlier.fields).filter(([field]) => !Object.hasOwn(partial, field));
-      return this.#status.write(api, { ...earlier, fields: { ...Object.fromEntries(kept), ...fields } });
+      const { share, own } = this.#status.known;
+      const named = Object.keys(partial);
+      const merged = { ...omit(share.fields, named), ...fields };
+      const cleared = named.filter((field) => !(field in merged));
+      return this.#status.write(api, { fields: merged, conditions: own.conditions, cleared });
     });
     this.#saving = saved;
     return saved;
@@ -92,35 +110,34 @@ export class Reporter {
     const verdict: Verdict = result.pending
       ? { ...result.pending, state: "reconciling" }
       : { state: "ready", reason: "Reconciled", message: "" };
-    return this.#write(api, result, verdict);
+    const { status, conditions } = result;
+    return this.#write(api, { status, conditions, verdict, complete: status !== undefined });
   }
 
   /** Gives up every field and condition of ours. */
   async withdraw(api: Api): Promise<void> {
-    if (this.#pass.controller.for.statusSubresource) await this.#status.write(api, { fields: {}, conditions: [] });
+    if (!this.#pass.controller.for.statusSubresource) return;
+    await this.#status.write(api, { fields: {}, conditions: [], complete: true });
   }
 
   /** Keeps the earlier status, and warns unless the object already shows this failure. */
   async failure(api: Api, failure: Failure): Promise<void> {
     if (!this.#writer) return;
-    const { controller, cause } = this.#pass;
+    const { controller } = this.#pass;
     const { terminal, message } = failure;
     const before = this.condition;
-    const failing = before?.status === "False" && before.reason === failure.reason;
-    // Two controllers that wake on each other's status would otherwise trade new messages without a pause.
-    const hold = failing && !terminal && controller.wakeOn === "any" && cause === "change";
     const verdict: Verdict = {
       state: terminal ? "stalled" : "reconciling",
       reason: failure.reason,
-      message: hold ? before.message : message,
+      message: this.#heldMessage(failure) ?? message,
     };
-    const { reason = failure.reason, ...result } = this.#askHook(failure);
+    const { reason = failure.reason, status, conditions } = this.#askHook(failure);
     const warning: PassEvent = { type: "Warning", reason, message };
     const once = { ...warning, onceFor: [this.#generation, terminal && message] };
 
     // Until the status shows it, only the event can.
     this.#warning = once;
-    await this.#write(api, result, verdict, REPORT_PATIENCE);
+    await this.#writeFailure(api, { status, conditions, verdict });
     const after = this.condition;
     const known = before?.status === "False" && before.reason === after?.reason;
     const repeated = known && (!terminal || before.message === after.message);
@@ -142,7 +159,7 @@ export class Reporter {
   #requireUncontested(fields: JsonObject): void {
     for (const manager of this.#pass.siblings) {
       const path = contested(this.object, fields, manager);
-      if (path) throw new Error(`${path} is already set by ${manager}: only one controller may return it`);
+      if (path) throw new StatusRefused(`${path} is already set by ${manager}: only one controller may return it`);
     }
   }
 
@@ -160,20 +177,85 @@ export class Reporter {
     }
   }
 
-  async #write(api: Api, result: Result<JsonObject>, verdict: Verdict, patience?: number): Promise<void> {
+  /** The message that the object shows for this same failure, if it is too recent to be rewritten. */
+  #heldMessage({ terminal, reason }: Failure): string | undefined {
+    const { controller, now } = this.#pass;
+    const shown = this.condition;
+    if (terminal || controller.wakeOn !== "any" || shown?.status !== "False" || shown.reason !== reason)
+      return undefined;
+    // A condition on an external kind names no generation.
+    if ((shown.observedGeneration ?? this.#generation) !== this.#generation) return undefined;
+    return now() - this.#status.known.writtenAt < MESSAGE_HOLD ? shown.message : undefined;
+  }
+
+  /** The conditions that a controller may return, which are all but those that report its passes. */
+  #returnable(conditions: Condition[]): Condition[] {
+    const reported = reportedTypes(this.#pass.controller);
+    return conditions.filter(({ type }) => !reported.includes(type));
+  }
+
+  /** Our earlier conditions. A restored one may name a generation that this object has yet to reach. */
+  #keptConditions(): Condition[] {
+    const generation = this.#generation ?? Number.POSITIVE_INFINITY;
+    return this.#returnable(this.#status.known.own.conditions).map((condition) => {
+      return Number(condition.observedGeneration) > generation
+        ? { ...condition, observedGeneration: generation }
+        : condition;
+    });
+  }
+
+  /** A refused report would leave an earlier success standing, so this gives up whatever is in its way. */
+  async #writeFailure(api: Api, report: Report): Promise<void> {
+    const { controller, log } = this.#pass;
+    const earlier = this.earlierFields();
+    const options = { outageLimit: FAILURE_OUTAGE_LIMIT, resends: Object.keys(earlier).length > 0 };
+    const refusalOf = async (each: Report): Promise<StatusRefused | undefined> => {
+      try {
+        await this.#write(api, each, options);
+        return undefined;
+      } catch (error) {
+        if (error instanceof StatusRefused) return error;
+        throw error;
+      }
+    };
+    const refusal = await refusalOf(report);
+    if (!refusal) return;
+
+    const { verdict } = report;
+    const hookHasSpoken = report.status !== undefined || report.conditions !== undefined;
+    if (hookHasSpoken && controller.condition && !(await refusalOf({ verdict }))) {
+      return log.error({ error: messageOf(refusal) }, "the result of onFailure was refused");
+    }
+    if (!isApiError(refusal.cause, 422)) throw refusal;
+
+    // A rule that the CRD has gained since can refuse every status that holds one of the earlier values.
+    const { message } = refusal.cause;
+    const suspects = Object.keys(earlier).sort((a, b) => Number(message.includes(b)) - Number(message.includes(a)));
+    for (const field of suspects) {
+      if (await refusalOf({ ...report, without: field })) continue;
+      const note = `status.${field} was removed, as the CRD no longer accepts it: ${JSON.stringify(earlier[field])}`;
+      return this.addEvent({ type: "Warning", reason: "StatusFieldRemoved", message: note });
+    }
+    throw refusal;
+  }
+
+  async #write(api: Api, report: Report, options?: WriteOptions): Promise<void> {
     const { controller, now } = this.#pass;
     if (!controller.for.statusSubresource) return;
+    if (report.status) this.#requireUncontested(report.status);
     const generation = controller.for.external ? undefined : this.#generation;
+    const cleared = report.without === undefined ? [] : [report.without];
+    const fields = omit(report.status ?? this.#status.known.share.fields, cleared);
+    if (speaksForObject(controller)) fields.observedGeneration = generation;
+
     const stamped = (input: ConditionInput): Condition => stamp(input, this.object, generation, now());
-    const fields = result.status ?? this.#status.earlier.fields;
-    if (result.status) this.#requireUncontested(fields);
-    const wanted = {
-      fields: speaksForObject(controller) ? { ...fields, observedGeneration: generation } : fields,
-      conditions: [
-        ...conditionsFor(controller, verdict).map(stamped),
-        ...(result.conditions?.map(stamped) ?? this.earlierConditions()),
-      ],
-    };
-    await this.#status.write(api, wanted, { patience, last: true });
+    const reported = conditionsFor(controller, report.verdict).map(stamped);
+    const returned = report.conditions?.map(stamped) ?? this.#keptConditions();
+    const wanted = { fields, conditions: [...reported, ...returned], complete: report.complete ?? false, cleared };
+    await this.#status.write(api, wanted, { ...options, last: true });
   }
+}
+
+function omit(fields: JsonObject, names: readonly string[]): JsonObject {
+  return Object.fromEntries(Object.entries(fields).filter(([name]) => !names.includes(name)));
 }

@@ -1,22 +1,30 @@
-import { isDeepStrictEqual } from "node:util";
 import type { Api } from "../../kube/api.ts";
 import { isApiError, isConnectionError } from "../../kube/errors.ts";
-import type { Kind, KubeObject } from "../../kube/types.ts";
-import { pause } from "../../util/alarm.ts";
-import { retryDelay } from "../../util/retry.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import type { JsonObject } from "../../util/json.ts";
+import { retry, retryDelay } from "../../util/retry.ts";
 import { PassEnded } from "../common/outcome.ts";
-import { OwnStatus, type Share } from "./own-status.ts";
+import { dropRetiredVersions, namesRetiredVersion } from "../common/retired-version.ts";
+import { OwnStatus, type Wanted } from "./own-status.ts";
+import type { Author } from "./records.ts";
 
 /** How long a write keeps racing other people's edits. */
 const RACE_LIMIT = 30_000;
 /** How long it waits for a failing API server, since giving up repeats whatever the pass did. */
-const PATIENCE = 15_000;
+const OUTAGE_LIMIT = 15_000;
 
 export interface WriteOptions {
   /** Milliseconds to wait for a failing API server. */
-  patience?: number | undefined;
+  outageLimit?: number | undefined;
   /** No write will follow, so the reply need not hold the whole object. */
   last?: boolean;
+  /** The fields are sent back as they were read, so a wrong type in one is the stored status's fault. */
+  resends?: boolean;
+}
+
+/** Sending the same status again would not help. */
+export class StatusRefused extends Error {
+  override readonly name = "StatusRefused";
 }
 
 /**
@@ -24,95 +32,167 @@ export interface WriteOptions {
  * A conflict costs another read and another apply, never another run of the controller.
  */
 export class StatusWriter {
-  readonly #kind: Kind;
-  readonly #manager: string;
-  readonly #types: readonly string[];
-  readonly #patience: number;
+  readonly #author: Author;
+  readonly #outageLimit: number;
   #known: OwnStatus;
 
-  constructor(kind: Kind, object: KubeObject, manager: string, types: readonly string[], patience = PATIENCE) {
-    this.#patience = patience;
-    this.#kind = kind;
-    this.#manager = manager;
-    this.#types = types;
-    this.#known = this.#read(object);
+  constructor(object: KubeObject, author: Author, outageLimit = OUTAGE_LIMIT) {
+    this.#author = author;
+    this.#outageLimit = outageLimit;
+    this.#known = new OwnStatus(object, author);
   }
 
-  /** The object as this pass last saw it. */
-  get object(): KubeObject {
-    return this.#known.object;
-  }
-
-  get earlier(): Share {
-    return this.#known.share;
+  /** The object and its status as this pass last saw them. */
+  get known(): OwnStatus {
+    return this.#known;
   }
 
   /** Takes a later reading from one of this pass's own writes, which saves a conflict. */
   notice(object: KubeObject): void {
-    const now = this.#read(object);
-    if (object.metadata.uid === this.object.metadata.uid && isDeepStrictEqual(now.share, this.earlier))
-      this.#known = now;
+    if (object.metadata.uid !== this.#known.object.metadata.uid) return;
+    const now = new OwnStatus(object, this.#author);
+    if (now.continues(this.#known)) this.#known = now;
   }
 
   /** Makes our share of the status `wanted`. Throws `PassEnded` if the object is gone or another pass has written. */
-  async write(api: Api, wanted: Share, { patience = this.#patience, last = false }: WriteOptions = {}): Promise<void> {
+  async write(api: Api, wanted: Wanted, options: WriteOptions = {}): Promise<void> {
+    const { outageLimit = this.#outageLimit } = options;
     const began = Date.now();
-    for (let faults = 0, stale = false; ; stale = true) {
-      const tried = this.object.metadata.resourceVersion;
-      try {
-        if (stale) await this.#refresh(api, wanted);
-        if (!this.#known.holds(wanted)) await this.#apply(api, wanted, last);
-        return;
-      } catch (error) {
-        if (isRefusal(error)) throw new Error("the API server refused the status", { cause: error });
-        if (isApiError(error, 404)) {
-          await this.#refresh(api, wanted);
-          const fix = "Enable it in the CRD, or define the resource with statusSubresource: false";
-          throw new Error(`a ${this.#kind.kind} has no status subresource. ${fix}`);
-        }
-        const raced = isApiError(error, 409) && (!stale || tried !== this.object.metadata.resourceVersion);
-        if (!(isApiError(error, 409) || mayClear(error)) || Date.now() - began > (raced ? RACE_LIMIT : patience))
-          throw error;
-        if (!raced) await pause(retryDelay(Math.min(faults++, 4)));
+    let outages = 0;
+    // A conflict is a lost race only if the object has moved. One that repeats on the same version is an outage.
+    let moved = true;
+    const lostRace = (error: unknown): boolean => moved && isApiError(error, 409);
+    const attempt = async (failures: number): Promise<void> => {
+      if (failures > 0) moved = await this.#refresh(api, wanted);
+      await this.#send(api, wanted, options);
+    };
+    try {
+      await retry(attempt, {
+        shouldRetry: (error) => mayClear(error) && Date.now() - began <= (lostRace(error) ? RACE_LIMIT : outageLimit),
+        delay: (error) => (lostRace(error) ? 0 : retryDelay(Math.min(outages++, 4))),
+      });
+    } catch (error) {
+      if (isTooLarge(error)) {
+        const fix = "Keep bulky data in a ConfigMap or outside the cluster";
+        const size = Math.round(JSON.stringify(wanted).length / 1000);
+        throw new StatusRefused(`a status of ${size} kB makes the object too large to store. ${fix}`, { cause: error });
       }
+      if (isRefusal(error)) throw new StatusRefused("the API server refused the status", { cause: error });
+      if (!isApiError(error, 404)) throw error;
+      await this.#refresh(api, wanted);
+      const fix = "Enable it in the CRD, or define the resource with statusSubresource: false";
+      throw new Error(`a ${this.#author.resource.kind} has no status subresource. ${fix}`);
     }
   }
 
-  async #apply(api: Api, wanted: Share, last: boolean): Promise<void> {
-    const { name, namespace, resourceVersion } = this.object.metadata;
-    const object = { metadata: { name, namespace, resourceVersion }, status: this.#known.toApply(wanted) };
-    const address = { name, namespace, subresource: "status" };
-    const stored = await api.apply(this.#kind, address, object, this.#manager, {
-      reply: last ? "metadata" : undefined,
+  /** One apply, or none if nothing has changed, unless what is stored keeps an apply from having its effect. */
+  async #send(api: Api, wanted: Wanted, { last = false, resends = false }: WriteOptions): Promise<void> {
+    const patchManager = this.#known.patchManagerFor(wanted);
+    if (patchManager) return this.#patch(api, this.#known.toPatch(wanted), patchManager);
+
+    // A patch can cost the object its managedFields, so it is worked out while they still say what is ours.
+    const before = this.#known;
+    const patched = before.needsPatch(wanted);
+    const blocksApplies = (error: unknown): boolean => cannotMerge(error) || (resends && isMistyped(error));
+    if (patched) await this.#patch(api, before.toPatch(wanted));
+    try {
+      return await this.#apply(api, wanted, last);
+    } catch (error) {
+      if (!blocksApplies(error)) throw error;
+      if (namesRetiredVersion(error) && (await this.#dropRetiredVersions(api))) return this.#apply(api, wanted, last);
+    }
+    const patch = before.toPatch(wanted);
+    if (patched || !patch) return;
+    await this.#patch(api, patch);
+    // The status now reads as wanted. If the patch has also cleared the obstacle, an apply records it as ours.
+    await this.#apply(api, wanted, last).catch((error: unknown) => {
+      if (!blocksApplies(error)) throw error;
     });
-    // The write was fenced, so what the status now holds follows from what was sent.
-    this.#known = this.#read(
-      last ? { ...this.object, metadata: stored.metadata, status: this.#known.after(wanted) } : stored,
-    );
   }
 
-  async #refresh(api: Api, wanted: Share): Promise<void> {
-    const live = await api.get(this.#kind, this.object.metadata);
+  async #apply(api: Api, wanted: Wanted, last: boolean): Promise<void> {
+    if (this.#known.holds(wanted)) return;
+    // An empty apply makes the API server record the fields that it finds, which shows how the list merges.
+    if (this.#known.mayClaimOthersConditions) this.#remember(await this.#applyStatus(api, {}, false));
+    const stored = await this.#applyStatus(api, this.#known.toApply(wanted), last);
+    if (!last) return this.#remember(stored);
+    // The write was fenced, so what the status now holds follows from what was sent.
+    this.#remember({ ...this.#known.object, metadata: stored.metadata, status: this.#known.after(wanted) });
+  }
+
+  #applyStatus(api: Api, status: JsonObject, last: boolean): Promise<KubeObject> {
+    const { resource, manager } = this.#author;
+    const { name, namespace, resourceVersion } = this.#known.object.metadata;
+    const object = { metadata: { name, namespace, resourceVersion }, status };
+    const reply = last ? "metadata" : undefined;
+    return api.apply(resource, { name, namespace, subresource: "status" }, object, manager, { reply });
+  }
+
+  async #patch(api: Api, status: JsonObject | undefined, manager = this.#author.manager): Promise<void> {
+    if (!status) return;
+    const { name, namespace, resourceVersion } = this.#known.object.metadata;
+    const address = { name, namespace, subresource: "status" };
+    this.#remember(await api.patch(this.#author.resource, address, { metadata: { resourceVersion }, status }, manager));
+  }
+
+  /** Gives false if we may not patch the object itself, as with most external kinds. */
+  async #dropRetiredVersions(api: Api): Promise<boolean> {
+    const { resource, manager } = this.#author;
+    try {
+      this.#remember(await dropRetiredVersions(api, resource, this.#known.object, manager));
+      return true;
+    } catch (error) {
+      if (isApiError(error, 400, 403, 422)) return false;
+      throw error;
+    }
+  }
+
+  /** Reads the object again, and tells whether it has changed. */
+  async #refresh(api: Api, wanted: Wanted): Promise<boolean> {
+    const { metadata } = this.#known.object;
+    const live = await api.get(this.#author.resource, metadata);
     if (!live) throw new PassEnded("skipped", "the object was deleted");
-    if (live.metadata.uid !== this.object.metadata.uid) throw new PassEnded("again", "the object was recreated");
-    const now = this.#read(live);
+    if (live.metadata.uid !== metadata.uid) throw new PassEnded("again", "the object was recreated");
+    const now = new OwnStatus(live, this.#author);
     // Finding what we sent means that only the reply was lost.
-    if (!now.holds(wanted) && !isDeepStrictEqual(now.share, this.earlier)) {
+    if (!now.continues(this.#known) && !now.holds(wanted) && now.toPatch(wanted)) {
       throw new PassEnded("again", "our status fields changed during the pass");
     }
     this.#known = now;
+    return live.metadata.resourceVersion !== metadata.resourceVersion;
   }
 
-  #read(object: KubeObject): OwnStatus {
-    return new OwnStatus(object, this.#manager, this.#types);
+  #remember(object: KubeObject): void {
+    this.#known = new OwnStatus(object, this.#author);
   }
 }
 
-/** An undeclared or mistyped field is answered with a 500, though it will never succeed. */
+// The API server answers all of the following with a 500, though none of them will clear by itself.
+
+/** What we sent has a field that the CRD does not declare, or declares with another type. */
+function isMistyped(error: unknown): boolean {
+  return isApiError(error, 500) && error.message.includes("typed patch object");
+}
+
+/** What is stored cannot be merged with anything: it no longer fits the schema, or its managedFields are unusable. */
+function cannotMerge(error: unknown): boolean {
+  if (namesRetiredVersion(error)) return true;
+  return (
+    isApiError(error, 500) && /typed live object|failed to (convert|merge|prune|create manager)/.test(error.message)
+  );
+}
+
+/** The limits are those of a request's body, of etcd's client and of etcd. */
+function isTooLarge(error: unknown): boolean {
+  if (isApiError(error, 413)) return true;
+  return isApiError(error, 500) && /request is too large|message larger than max/.test(error.message);
+}
+
 function isRefusal(error: unknown): boolean {
-  return isApiError(error, 400, 413, 422) || (isApiError(error, 500) && error.message.includes("typed patch object"));
+  return isApiError(error, 400, 422) || isMistyped(error) || isTooLarge(error);
 }
 
 function mayClear(error: unknown): boolean {
-  return isConnectionError(error) || (isApiError(error) && (error.code >= 500 || error.code === 429));
+  if (isConnectionError(error) || isApiError(error, 409, 429)) return true;
+  return isApiError(error) && error.code >= 500 && !isRefusal(error);
 }

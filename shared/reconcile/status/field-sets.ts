@@ -1,0 +1,70 @@
+import { isDeepStrictEqual } from "node:util";
+import { below, type FieldSet, itemTest, membersOf } from "../../kube/managed-fields.ts";
+import { isObject, type JsonObject } from "../../util/json.ts";
+
+// What server-side apply would work out from managedFields, for the times when a status cannot be left to it.
+
+function allBelow(sets: FieldSet[], member: string): FieldSet[] {
+  return sets.flatMap<FieldSet>((set) => below(set, member) ?? []);
+}
+
+/** The part of `live` that none of `sets` owns, or `undefined` if they own all of it. */
+export function unownedPart(live: unknown, sets: FieldSet[]): unknown {
+  if (sets.length === 0) return live;
+  const members = sets.flatMap(membersOf);
+  if (members.length === 0) return undefined;
+  if (Array.isArray(live)) {
+    const tests = members.map(itemTest);
+    const items = live.filter((item) => !tests.some((test) => test(item)));
+    return items.length > 0 ? items : undefined;
+  }
+  const parts = Object.entries(live ?? {}).map(([field, value]) => {
+    return [field, unownedPart(value, allBelow(sets, `f:${field}`))];
+  });
+  const left = parts.filter(([, value]) => value !== undefined);
+  return left.length > 0 ? Object.fromEntries(left) : undefined;
+}
+
+/** Whether going from `had` to `wanted` drops something that `set` owns, which an apply of ours would not remove. */
+export function dropsAnyOf(set: FieldSet, had: unknown, wanted: unknown): boolean {
+  if (had === undefined) return false;
+  const members = membersOf(set);
+  if (members.length === 0) return wanted === undefined;
+  return members.some((member) => dropsAnyOf(below(set, member) ?? {}, valueAt(had, member), valueAt(wanted, member)));
+}
+
+function valueAt(value: unknown, member: string): unknown {
+  if (member.startsWith("f:")) return isObject(value) ? value[member.slice(2)] : undefined;
+  return Array.isArray(value) ? value.find(itemTest(member)) : undefined;
+}
+
+/**
+ * The merge patch that takes our part of `live` from `had` to `wanted`, and leaves the rest as it is.
+ * `sets` are all the records of `live`. They tell which lists merge by key, and so may hold other people's items.
+ */
+export function mergePatch(live: JsonObject, had: JsonObject, wanted: JsonObject, sets: FieldSet[]): JsonObject {
+  const changes: [string, unknown][] = [];
+  for (const field of Object.keys({ ...had, ...wanted })) {
+    const change = changeOf(live[field], had[field], wanted[field], allBelow(sets, `f:${field}`));
+    if (change !== undefined) changes.push([field, change]);
+  }
+  return Object.fromEntries(changes);
+}
+
+function changeOf(live: unknown, had: unknown, wanted: unknown, sets: FieldSet[]): unknown {
+  if (wanted === undefined && isDeepStrictEqual(had, live)) return null;
+  const inside = wanted ?? {};
+  if (isObject(live) && isObject(inside) && wanted !== null) {
+    const patch = mergePatch(live, isObject(had) ? had : {}, inside, sets);
+    return Object.keys(patch).length > 0 ? patch : undefined;
+  }
+  const theirs = Array.isArray(live) ? othersItems(live, [had ?? [], wanted ?? []].flat(), sets) : [];
+  const next = theirs.length > 0 ? theirs.concat(wanted ?? []) : (wanted ?? null);
+  return isDeepStrictEqual(next, live ?? null) ? undefined : next;
+}
+
+function othersItems(live: unknown[], ours: unknown[], sets: FieldSet[]): unknown[] {
+  const tests = sets.flatMap(membersOf).map(itemTest);
+  const theirs = tests.filter((test) => !ours.some(test));
+  return live.filter((item) => theirs.some((test) => test(item)));
+}
