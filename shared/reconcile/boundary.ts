@@ -1,28 +1,21 @@
 import type { Context } from "../define/context.ts";
 import type { Controller } from "../define/controller.ts";
-import { isTerminalError } from "../define/errors.ts";
 import type { Resource } from "../define/resource.ts";
 import type { Result } from "../define/result.ts";
-import { isApiError } from "../kube/errors.ts";
 import { objectsIn } from "../kube/inexact-integers.ts";
 import type { ApiRequest, Transport } from "../kube/transport.ts";
 import type { KubeObject } from "../kube/types.ts";
 import { isObject, type JsonObject } from "../util/json.ts";
-import { abridge, messageOf, stackOf } from "../util/text.ts";
+import { abridge } from "../util/text.ts";
 import { IntegerGuard } from "./common/integers.ts";
 import { maskedLogger } from "./common/masked-log.ts";
-import type { OutcomeDetails } from "./common/outcome.ts";
 import type { Pass } from "./common/pass-input.ts";
 import { warnIfInvalid } from "./common/reader.ts";
+import { LONGEST_STACK, ReportMasker } from "./common/report-masker.ts";
 import type { Scope } from "./common/scope.ts";
-import { leavesOf, Secrets } from "./common/secrets.ts";
+import { Secrets } from "./common/secrets.ts";
 import { checkResult } from "./status/result.ts";
 
-/** In characters. An abridged message fits in a condition, which holds 4096 bytes. */
-const LONGEST_MESSAGE = 4000;
-const LONGEST_STACK = 8000;
-/** The reasons that kubelatch throws with. Programs match on them, and they quote nothing. */
-const OWN_REASONS = ["InvalidSpec", "InvalidChild", "UndeclaredAccess"];
 /** How many ended passes' Secrets are remembered, for a promise that fails after its pass. */
 const REMEMBERED_PASSES = 32;
 
@@ -48,11 +41,10 @@ function isSecretKind({ group, kind }: Resource): boolean {
 export class Boundary {
   /** The pass to run, with its transport, logger and `onFailure` going through this boundary. */
   readonly pass: Pass;
+  readonly masker: ReportMasker;
   readonly #secrets = new Secrets();
   readonly #integers = new IntegerGuard();
   readonly #events: (() => void)[] = [];
-  #primary: KubeObject | undefined;
-  #warned = false;
 
   constructor(pass: Pass) {
     this.#secrets.declare(pass.secrets ?? []);
@@ -63,6 +55,7 @@ export class Boundary {
       transport: this.#secrets.watch(this.#guardTransport(pass.transport)),
       log: maskedLogger(pass.log, this.#secrets),
     };
+    this.masker = new ReportMasker(this.#secrets, this.pass.log);
   }
 
   /** Ends the pass: hands the controller's events on, masked, and stops counting it as running. */
@@ -82,7 +75,7 @@ export class Boundary {
 
   setPrimary(object: KubeObject): void {
     this.learn(object);
-    this.#primary = object;
+    this.masker.primary = object;
     this.#integers.primaryUid = object.metadata.uid;
   }
 
@@ -132,7 +125,7 @@ export class Boundary {
       // An event may quote a value before the pass puts it in a Secret, so it is masked when the pass ends.
       event: ({ type, reason, message, once }) => {
         const input = { type, reason, message: String(message), once };
-        this.#events.push(() => event(this.#maskNote(input)));
+        this.#events.push(() => event(this.masker.maskNote(input)));
       },
     };
     return Object.assign(ctx, guarded);
@@ -144,61 +137,7 @@ export class Boundary {
       const { status, conditions } = returned;
       this.#integers.checkInput("cannot write the status", { status, conditions });
     }
-    const result = checkResult(this.pass.controller, returned);
-    if (this.#secrets.isEmpty) return result;
-    return {
-      ...result,
-      status: result.status && this.#maskStatus(result.status),
-      conditions: result.conditions?.map((condition) => this.#maskNote(condition)),
-      pending: result.pending && this.#maskNote(result.pending),
-    };
-  }
-
-  /** What may be said of something that was thrown. It is masked before it is cut, since half a value is not found. */
-  describe(thrown: unknown): OutcomeDetails & { why: string; reason: string } {
-    const why = abridge(this.#secrets.mask(messageOf(thrown)), LONGEST_MESSAGE);
-    const rawStack = stackOf(thrown);
-    const stack = rawStack && abridge(this.#secrets.mask(String(rawStack)), LONGEST_STACK);
-    const reason = isTerminalError(thrown) ? this.#maskReason(thrown.reason) : "Retrying";
-    const error = Object.assign(new Error(why), { name: isApiError(thrown) ? "ApiError" : "Error", stack });
-    return { why, stack, reason, error };
-  }
-
-  #maskReason(reason: string): string {
-    return !reason || OWN_REASONS.includes(reason) ? reason : this.#secrets.mask(String(reason));
-  }
-
-  /** Masks a condition, an event or a `pending`. Its type, status and times are for programs, and stay. */
-  #maskNote<T extends { reason: string; message?: string }>(note: T): T {
-    const masked = { ...note, reason: this.#maskReason(note.reason) };
-    for (const [field, value] of Object.entries<unknown>(note)) {
-      const isText = field === "message" ? Boolean(value) : typeof value === "string";
-      if (!isText || /^(type|status|reason)$|Time$/.test(field)) continue;
-      Reflect.set(masked, field, this.#secrets.mask(String(value)));
-    }
-    return masked;
-  }
-
-  /**
-   * A status may hold the only record of an outside resource, which masking would lose for good. So a Secret's value
-   * stays if it is a whole field, which is a deliberate copy, or if the primary already shows it.
-   */
-  #maskStatus(status: JsonObject): JsonObject {
-    const { metadata, spec } = this.#primary ?? {};
-    const publicTexts = leavesOf([metadata?.name, metadata?.namespace, metadata?.uid, spec]);
-    const wholeFields = new Set(leavesOf(status).map((text) => text.trim()));
-    const isExempt = (value: string): boolean =>
-      wholeFields.has(value) || publicTexts.some((text) => text.includes(value));
-
-    return JSON.parse(JSON.stringify(status), (field, value: unknown) => {
-      if (typeof value !== "string") return value;
-      const masked = this.#secrets.mask(value, this.#secrets.has(value) ? () => true : isExempt);
-      if (masked !== value && !this.#warned) {
-        this.#warned = true;
-        this.pass.log.warn({ field }, "masked a secret value in the status: leave it out of what is returned");
-      }
-      return masked;
-    });
+    return this.masker.maskResult(checkResult(this.pass.controller, returned));
   }
 
   #guardHook(controller: Controller): Controller {
@@ -208,7 +147,7 @@ export class Boundary {
       ...controller,
       onFailure: (failure, earlier) => {
         const { reason, ...result } = onFailure(failure, earlier) ?? {};
-        return { ...this.checkResult(result), reason: reason && this.#maskReason(reason) };
+        return { ...this.checkResult(result), reason: reason && this.masker.maskReason(reason) };
       },
     };
   }

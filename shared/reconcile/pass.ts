@@ -130,7 +130,7 @@ function inDyingNamespace({ key }: Pass, error: unknown): boolean {
 
 async function reportFailure(boundary: Boundary, reporter: Reporter, error: unknown): Promise<Outcome> {
   const { pass } = boundary;
-  const details = boundary.describe(error);
+  const details = boundary.masker.describe(error);
   if (error instanceof PassEnded) return { ...error.outcome, details };
   // The primary is about to go with its namespace.
   if (inDyingNamespace(pass, error)) return { type: "skipped", details };
@@ -146,7 +146,7 @@ async function reportFailure(boundary: Boundary, reporter: Reporter, error: unkn
     await report(pass, (api) => reporter.failure(api, failure));
     return terminal ? { type: "stalled", message, details } : { ...retry, message, details };
   } catch (unreported) {
-    const reportDetails = boundary.describe(unreported);
+    const reportDetails = boundary.masker.describe(unreported);
     const limited = retry.notBefore !== undefined;
     if (unreported instanceof PassEnded && !limited) return { ...unreported.outcome, details: reportDetails };
     return { ...retry, message: `${message} (not reported: ${reportDetails.why})`, details };

@@ -66,7 +66,7 @@ export async function mapChange(input: Pass, resource: string, listPrimaries: Pr
     const keys = new Map(ours.map((name) => [formatKey(name), { controller: controller.name, ...name }]));
     return { type: "wake", keys: [...keys.values()] };
   } catch (error) {
-    const details = boundary.describe(error);
+    const details = boundary.masker.describe(error);
     return pass.lease.held() ? { type: "retry", message: details.why, details } : { type: "again" };
   } finally {
     boundary.close();

@@ -159,6 +159,20 @@ test("a status keeps a value that is a whole field or already public, masks the 
   await expectHidden(ns, PASSWORD);
 });
 
+test("an id that is already in the status is not lost when a part of it goes into a Secret", async () => {
+  const id = "arn:aws:rds:db/orders-7f3k";
+  const ns = await withWidget({
+    owns: [Secret],
+    async reconcile(_widget, ctx) {
+      if (!ctx.status.id) await ctx.saveStatus({ id });
+      await ctx.apply(Secret, { metadata: { name: "s" }, stringData: { database: "orders-7f3k" } });
+      return { status: ctx.status };
+    },
+  });
+  await ns.settle();
+  expect((await ns.get(Widget, "a")).status.id).toBe(id);
+});
+
 test("a value of deploy.secrets is masked, even as a whole status field or a reason", async () => {
   const token = "tokenQw83Lm0";
   const ns = await withWidget(

@@ -1,8 +1,10 @@
 import { defineResource, findSpecError, isApiError, kinds } from "kubelatch";
 import { expect, onTestFinished, test } from "vitest";
 import * as z from "zod";
+import { installCrds } from "../../infra/local/apply.ts";
+import { crdOf } from "../../infra/manifests/crd.ts";
 import { pathOf } from "../../shared/kube/api.ts";
-import { cluster, testNamespace, unique } from "../support/cluster.ts";
+import { api, cluster, testNamespace, unique } from "../support/cluster.ts";
 import { startProxy } from "../support/proxy.ts";
 import { appOf, controllerOf, installKinds, Part, readyOf, Widget, withWidget } from "./values-support.ts";
 
@@ -122,6 +124,23 @@ test("a large integer in another writer's part of the status is left as it is", 
   await ns.patch(Widget, "a", { spec: { count: 2 } });
   expect(await ns.pass("main", "a")).toMatchObject({ outcome: "done", writes: ["PATCH widgets/a/status"] });
   expect(await patchText(ns, Widget, "a", "{}")).toContain(BIG);
+});
+
+test("a status write that would round another's entry in an atomic list is refused by name", async () => {
+  const Atomic = defineResource({ ...Widget, kind: "Atomic", plural: "atomics" });
+  const crd = crdOf(Atomic);
+  const { conditions } = crd.spec.versions[0].schema.openAPIV3Schema.properties.status.properties;
+  Object.assign(conditions, { "x-kubernetes-list-type": "atomic", "x-kubernetes-list-map-keys": undefined });
+  await installCrds(api, [crd]);
+  const ns = await testNamespace({ app: appOf(controllerOf({ for: Atomic })) });
+  await ns.apply(Atomic, { metadata: { name: "a" }, spec: {} });
+  const theirs = `{"type":"Theirs","status":"True","reason":"Set","message":"","observedGeneration":${BIG},"lastTransitionTime":"2020-01-01T00:00:00Z"}`;
+  await patchText(ns, Atomic, "a", `{"status":{"conditions":[${theirs}]}}`, "status");
+
+  expect(await ns.pass("main", "a")).toMatchObject({ outcome: "retry" });
+  const message = expect.stringContaining(`status.conditions[0].observedGeneration: ${BIG}`);
+  expect(await ns.events(Atomic, "a")).toMatchObject([{ type: "Warning", message }]);
+  expect(await patchText(ns, Atomic, "a", "{}")).toContain(`"observedGeneration":${BIG}`);
 });
 
 test("a read that fails its schema is given as it is stored, with a warning, and findSpecError tells", async () => {
