@@ -77,6 +77,7 @@ function undeclared(controller: Controller, action: string, line: string): Error
   return new TerminalError("UndeclaredAccess", `controller "${controller.name}" may not ${action}. Add to it: ${line}`);
 }
 
+/** How a controller's source would refer to the resource. */
 function inCode(resource: Resource): string {
   return includesKind(Object.values(kinds), resource) ? `kinds.${resource.kind}` : resource.kind;
 }

@@ -38,7 +38,7 @@ export interface IamStatement {
  * export default defineApp({ name: "sites", controllers: [site] });
  */
 export function defineApp(app: App): App {
-  const fault = faultIn(app) ?? faultInNeeds(app);
+  const fault = faultIn(app) ?? faultInDeployment(app);
   if (fault) throw new SetupError(`defineApp(${JSON.stringify(app.name)}): ${fault}`);
   return Object.freeze({ ...app });
 }
@@ -54,7 +54,8 @@ export function ownResources(app: App): Resource[] {
   return [...new Set(app.controllers.flatMap(resourcesOf))].filter((resource) => !resource.external);
 }
 
-function twins<T>(items: readonly T[], identity: (item: T) => string): [T, T] | undefined {
+/** The first two items that have the same `identity`. */
+function findDuplicates<T>(items: readonly T[], identity: (item: T) => string): [T, T] | undefined {
   const seen = new Map<string, T>();
   for (const item of items) {
     const first = seen.get(identity(item));
@@ -74,21 +75,26 @@ function faultIn(app: App): string | undefined {
   const long = controllers.find((controller) => `${name}.${controller.name}`.length > 63);
   if (long) return `"${name}.${long.name}" is used as a label, which holds 63 characters: shorten either name`;
 
-  const namesakes = twins(controllers, (controller) => controller.name);
-  if (namesakes) return `two controllers are named "${namesakes[0].name}": rename one`;
+  const sameName = findDuplicates(controllers, (controller) => controller.name);
+  if (sameName) return `two controllers are named "${sameName[0].name}": rename one`;
 
   const reporting = controllers.filter((controller) => controller.condition);
-  const rivals = twins(reporting, (controller) => `${resourceName(controller.for)} ${controller.condition}`);
-  if (rivals) {
-    const [first, second] = rivals;
+  const sameCondition = findDuplicates(
+    reporting,
+    (controller) => `${resourceName(controller.for)} ${controller.condition}`,
+  );
+  if (sameCondition) {
+    const [first, second] = sameCondition;
     return `"${first.name}" and "${second.name}" both report ${first.condition} on ${first.for.kind}. Give one a condition of its own, such as condition: "DnsReady"`;
   }
 
-  const doubled = twins(ownResources(app), resourceName);
-  return doubled && `${resourceName(doubled[0])} is defined twice: define it once and import it where it is used`;
+  const sameResource = findDuplicates(ownResources(app), resourceName);
+  return (
+    sameResource && `${resourceName(sameResource[0])} is defined twice: define it once and import it where it is used`
+  );
 }
 
-function faultInNeeds(app: App): string | undefined {
+function faultInDeployment(app: App): string | undefined {
   const { iam = [], secrets = [] } = app.deploy ?? {};
   if (app.settings && !isSettingsSchema(app.settings)) return "settings must be a z.object() of environment variables";
   if (!Array.isArray(secrets)) return "deploy.secrets must be a list of variables' names";

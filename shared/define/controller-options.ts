@@ -48,10 +48,11 @@ export interface Failure {
 type Optional<T> = T | undefined | void;
 type Returned<R extends Resource> = Optional<Result<StatusOf<R>>> | Promise<Optional<Result<StatusOf<R>>>>;
 /** Defers `T` until `R` is inferred. Otherwise a literal in a returned status, such as `phase: "Up"`, widens to string. */
-type Once<R, T> = [R] extends [Resource] ? T : never;
+type Deferred<R, T> = [R] extends [Resource] ? T : never;
 type Finalized<T> = T extends { spec: infer Spec } ? Omit<T, "spec"> & { spec: Spec | undefined } : T;
 export type SettingsSchema = z.ZodType<Settings> & { shape: object };
 
+/** What `defineController` takes. */
 export interface ControllerOptions<R extends Resource, S extends SettingsSchema = SettingsSchema> {
   /** Part of the field manager and of children's labels, so keep it once the controller is deployed. */
   name: string;
@@ -80,14 +81,14 @@ export interface ControllerOptions<R extends Resource, S extends SettingsSchema 
   /** Leave this object alone. It runs before validation, finalizers and events. */
   ignore?: (raw: KubeObject) => boolean;
   /** Brings the world in line with `object`, whose spec is parsed and defaulted. */
-  reconcile: Once<R, (object: ObjectOf<R>, ctx: Context<R, z.output<S>>) => Returned<R>>;
+  reconcile: Deferred<R, (object: ObjectOf<R>, ctx: Context<R, z.output<S>>) => Returned<R>>;
   /**
    * Cleans up. The object stays until this returns with no `pending` and no requeue.
    * `spec` is `undefined` if it is invalid, so keep what cleanup needs in the status.
    */
-  finalize?: Once<R, (object: Finalized<ObjectOf<R>>, ctx: Context<R, z.output<S>>) => Returned<R>>;
+  finalize?: Deferred<R, (object: Finalized<ObjectOf<R>>, ctx: Context<R, z.output<S>>) => Returned<R>>;
   /** Shows a failure in an external API's own status shape. `reason` replaces that of the Warning event. */
-  onFailure?: Once<
+  onFailure?: Deferred<
     R,
     (
       failure: Failure,

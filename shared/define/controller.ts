@@ -43,13 +43,13 @@ export interface Controller extends Omit<ControllerOptions<Resource>, "finalize"
 export function defineController<R extends Resource, S extends SettingsSchema = SettingsSchema>(
   options: ControllerOptions<R, S>,
 ): Controller {
-  const general = options as unknown as Controller;
-  const fault = faultIn(general) ?? faultInExtras(general);
+  const untyped = options as unknown as Controller;
+  const fault = faultIn(untyped) ?? faultInExtras(untyped);
   if (fault) throw new SetupError(`defineController(${JSON.stringify(options.name)}): ${fault}`);
   return Object.freeze({
-    ...general,
+    ...untyped,
     owns: options.owns ?? [],
-    watches: general.watches ?? [],
+    watches: untyped.watches ?? [],
     uses: options.uses ?? [],
     wakeOn: options.wakeOn ?? (options.for.external ? "any" : "spec"),
     condition: options.condition ?? (options.for.external ? undefined : "Ready"),
@@ -70,9 +70,9 @@ function faultIn(options: Controller): string | undefined {
   const verb = uses.flatMap((use) => use.verbs ?? []).find((verb) => !VERBS.includes(verb));
   if (verb) return `uses names the verb "${verb}", which is not one of ${VERBS.join(", ")}`;
   if (wakeOn !== "spec" && wakeOn !== "any") return 'wakeOn must be "spec" or "any"';
-  const outsider = options.for.scope === "Namespaced" && owns.find((kind) => kind.scope === "Cluster");
-  if (outsider && !options.finalize) {
-    return `a namespaced ${options.for.kind} cannot own a cluster-scoped ${outsider.kind}, as Kubernetes would never collect it. Apply it with { ownerReference: false }, and delete it in finalize`;
+  const clusterScoped = options.for.scope === "Namespaced" && owns.find((kind) => kind.scope === "Cluster");
+  if (clusterScoped && !options.finalize) {
+    return `a namespaced ${options.for.kind} cannot own a cluster-scoped ${clusterScoped.kind}, as Kubernetes would never collect it. Apply it with { ownerReference: false }, and delete it in finalize`;
   }
   if (condition === undefined) return undefined;
   if (!/^[A-Z][A-Za-z0-9]*$/.test(condition) || ["Reconciling", "Stalled"].includes(condition)) {
@@ -84,12 +84,13 @@ function faultIn(options: Controller): string | undefined {
 
 function faultInExtras(options: Controller): string | undefined {
   const { watches = [], settings, selector = {} } = options;
-  const maps = (watch: Watch): boolean => (typeof watch.names === "function") !== (typeof watch.map === "function");
-  if (!Array.isArray(watches) || !watches.every((watch) => isResource(watch?.resource) && maps(watch))) {
+  const hasNamesOrMap = (watch: Watch): boolean =>
+    (typeof watch.names === "function") !== (typeof watch.map === "function");
+  if (!Array.isArray(watches) || !watches.every((watch) => isResource(watch?.resource) && hasNamesOrMap(watch))) {
     return "watches must be a list of { resource, names } or { resource, map }";
   }
   const hook = (["ignore", "finalize", "onFailure"] as const).find(
-    (name) => !/undefined|function/.test(typeof options[name]),
+    (name) => options[name] !== undefined && typeof options[name] !== "function",
   );
   if (hook) return `${hook} must be a function`;
   const list = (["takeOver", "conditionTypes"] as const).find((name) => !Array.isArray(options[name] ?? []));

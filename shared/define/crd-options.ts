@@ -83,14 +83,13 @@ function faultInColumn(column: Column): string | undefined {
 export function faultInRule(given: Rule): string | undefined {
   if (!isText(given?.rule)) return 'needs its CEL, as in { rule: "self.min <= self.max" }';
   const { rule, message, messageExpression, reason, optionalOldSelf } = given;
-  const broken = (text: string): boolean => /[\r\n]/.test(text.trim());
-  if (message !== undefined && (!isText(message) || broken(message))) return "needs a message of one line";
-  if (broken(rule) && !message) return "spans lines, so it needs a message";
+  const spansLines = (text: string): boolean => /[\r\n]/.test(text.trim());
+  if (message !== undefined && (!isText(message) || spansLines(message))) return "needs a message of one line";
+  if (spansLines(rule) && !message) return "spans lines, so it needs a message";
   if (messageExpression !== undefined && !isText(messageExpression)) return "has an empty messageExpression";
   if (reason !== undefined && !REASONS.includes(reason)) return `needs a reason among ${REASONS.join(", ")}`;
-  return optionalOldSelf !== undefined && !isTransition(given)
-    ? "sets optionalOldSelf without using oldSelf"
-    : undefined;
+  if (optionalOldSelf !== undefined && !isTransition(given)) return "sets optionalOldSelf without using oldSelf";
+  return undefined;
 }
 
 /** Whether the rule uses `oldSelf`, other than inside a string or as a field's name. */

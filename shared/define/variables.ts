@@ -2,6 +2,7 @@ import type * as z from "zod";
 import { SetupError } from "../util/setup-error.ts";
 import type { App } from "./app.ts";
 import type { Controller } from "./controller.ts";
+import type { SettingsSchema } from "./controller-options.ts";
 
 /** An environment variable that an app's passes read. */
 export interface Variable {
@@ -31,25 +32,35 @@ export function secretValuesOf(app: App, env: NodeJS.ProcessEnv): string[] {
 
 /** A controller's `ctx.settings`: the app's and its own. A value may be secret, so an error never shows one. */
 export function readAppSettings(app: App, controller: Controller, env: NodeJS.ProcessEnv): Record<string, unknown> {
-  const values = [app.settings, controller.settings].map((schema) => {
-    if (!schema) return {};
-    const given = Object.keys(schema.shape).flatMap((name) => {
+  const settings = {};
+  for (const schema of [app.settings, controller.settings]) {
+    if (!schema) continue;
+    const given: Record<string, string> = {};
+    for (const name of Object.keys(schema.shape)) {
       const value = env[name] || app.deploy?.env?.[name];
-      return value ? [[name, value] as const] : [];
-    });
-    const result = tryParse(schema, Object.fromEntries(given));
-    if (result?.success) return result.data;
-    const thrower = given.find(([name, value]) => !tryParse(Reflect.get(schema.shape, name), value))?.[0];
-    const issues = result?.error.issues ?? [{ path: [thrower], message: "its schema threw on the value" }];
-    const faults = issues.map(({ path: [name], message }) => {
-      if (name === undefined) return message;
-      return given.some(([each]) => each === name) ? `${String(name)}: ${message}` : `${String(name)} is not set`;
-    });
-    throw new SetupError(
-      `controller "${controller.name}" lacks a setting: ${faults.join("; ")}. Set it in the environment`,
-    );
+      if (value) given[name] = value;
+    }
+    const result = tryParse(schema, given);
+    if (!result?.success) {
+      const faults = describeFaults(schema, given, result?.error);
+      throw new SetupError(`controller "${controller.name}" lacks a setting: ${faults}. Set it in the environment`);
+    }
+    Object.assign(settings, result.data);
+  }
+  return Object.freeze(settings);
+}
+
+/** With no `error` the schema threw, so each variable is parsed alone to find the one that it threw on. */
+function describeFaults(schema: SettingsSchema, given: Record<string, string>, error: z.ZodError | undefined): string {
+  const throws = (name: string): boolean => !tryParse(Reflect.get(schema.shape, name), given[name]);
+  const issues = error?.issues ?? [
+    { path: [Object.keys(given).find(throws)], message: "its schema threw on the value" },
+  ];
+  const faults = issues.map(({ path: [name], message }) => {
+    if (name === undefined) return message;
+    return Object.hasOwn(given, name) ? `${String(name)}: ${message}` : `${String(name)} is not set`;
   });
-  return Object.freeze(Object.assign({}, ...values));
+  return faults.join("; ");
 }
 
 /** `undefined` if the schema throws. What it throws, as `JSON.parse` does, may quote the value. */

@@ -39,6 +39,7 @@ export interface Page<T> {
 
 const PAGE_SIZE = 500;
 
+/** The Accept header that asks for objects without their spec, status or data. */
 export const metadataOnly = (as: "PartialObjectMetadata" | "PartialObjectMetadataList"): string =>
   `application/json;as=${as};g=meta.k8s.io;v=v1,application/json`;
 
@@ -125,7 +126,7 @@ export class Api {
     });
   }
 
-  /** Forced server-side apply. The only fences are a `uid` or `resourceVersion` in the object's metadata. */
+  /** Forced server-side apply. Its only preconditions are a `uid` or `resourceVersion` in the object's metadata. */
   async apply<T = KubeObject>(
     kind: Kind,
     address: Address,
@@ -154,12 +155,15 @@ export class Api {
       // Leaving it out removes it, and after that it can be applied empty.
       const { metadata, ...content } = object as { metadata?: { resourceVersion?: string } };
       const emptied = isApiError(error, 422) && error.message.includes('Invalid value: "null"');
-      if (!emptied || JSON.stringify(withoutEmpties(content)) === JSON.stringify(content)) throw error;
-      const removed = await send<KubeObject>({ ...(withoutEmpties(content) as object), metadata });
+      if (!emptied) throw error;
+      const pruned = withoutEmpties(content) as object;
+      if (JSON.stringify(pruned) === JSON.stringify(content)) throw error;
+      const removed = await send<KubeObject>({ ...pruned, metadata });
       // A dry run has removed nothing, so the second step would be refused as the first was.
       if (options.dryRun) return removed as T;
+      if (!metadata?.resourceVersion) return send<T>(object);
       const { resourceVersion } = removed.metadata;
-      return send<T>(metadata?.resourceVersion ? { ...content, metadata: { ...metadata, resourceVersion } } : object);
+      return send<T>({ ...content, metadata: { ...metadata, resourceVersion } });
     }
   }
 
@@ -190,7 +194,7 @@ export class Api {
   }
 }
 
-/** A 404 about the object. A 404 with no Status is about the path: the kind is not served, which proves nothing. */
+/** Whether a 404 is about the object. One with no Status means that the kind is not served, so the object may exist. */
 function isAbsent(error: unknown): boolean {
   return isApiError(error, 404) && error.reason === "NotFound";
 }

@@ -17,7 +17,8 @@ export class ApiError extends Error {
   /** `body` is a Status, or the plain text that proxies and rate limiters send. */
   constructor(code: number, body: unknown, retryAfter?: number) {
     const status = isObject(body) ? body : { message: body };
-    super((typeof status.message === "string" && status.message.trim()) || `the API server answered ${code}`);
+    const message = typeof status.message === "string" ? status.message.trim() : "";
+    super(message || `the API server answered ${code}`);
     const causes = isObject(status.details) && Array.isArray(status.details.causes) ? status.details.causes : [];
     this.code = code;
     this.reason = typeof status.reason === "string" ? status.reason : "";

@@ -1,6 +1,6 @@
 import { formatPath, isObject } from "../util/json.ts";
 
-// Kubernetes stores 64-bit integers, and JSON.parse rounds those above 2^53 without a word. This module remembers
+// Kubernetes stores 64-bit integers, and JSON.parse rounds those above 2^53 silently. This module remembers
 // where a reply held one, so that a pass can refuse to act on the rounded value.
 
 /** An integer in an object from the API server that JavaScript cannot be trusted to carry. */

@@ -36,7 +36,8 @@ export function refusalOf(response: IncomingMessage, text: string): ApiError {
   } catch {
     body = truncate(text, LONGEST_TEXT_ERROR);
   }
-  if (response.statusCode === 404 && text.trim() === "404 page not found") body = describeMissingKind(response) ?? body;
+  const unknownPath = response.statusCode === 404 && text.trim() === "404 page not found";
+  if (unknownPath) body = describeMissingKind(response) ?? body;
   return new ApiError(response.statusCode ?? 0, body, retryAfterOf(response));
 }
 
@@ -49,7 +50,9 @@ function describeMissingKind(response: IncomingMessage & { req?: ClientRequest }
 
 function retryAfterOf({ headers: { "retry-after": header } }: IncomingMessage): number | undefined {
   if (!header) return undefined;
-  const ms = Number.isNaN(Number(header)) ? Date.parse(header) - Date.now() : Number(header) * 1000;
+  // The header holds seconds or a date.
+  const seconds = Number(header);
+  const ms = Number.isNaN(seconds) ? Date.parse(header) - Date.now() : seconds * 1000;
   return Number.isFinite(ms) ? Math.max(0, ms) : undefined;
 }
 

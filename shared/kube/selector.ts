@@ -30,7 +30,8 @@ export function requirementsOf(selector: Selector): Requirement[] {
     if (!KEY.test(key)) throw new Error(`${JSON.stringify(key)} is not a legal label`);
     const illegal = values.findIndex((value) => typeof value !== "string" || !VALUE.test(value));
     if (illegal >= 0) throw new Error(`${JSON.stringify(values[illegal])} is not a legal value for the label ${key}`);
-    if (TAKES_VALUES[operator] !== values.length > 0) {
+    const hasValues = values.length > 0;
+    if (TAKES_VALUES[operator] !== hasValues) {
       throw new Error(`the selector on ${key} needs In or NotIn with values, or Exists or DoesNotExist with none`);
     }
   }
@@ -41,7 +42,8 @@ export function satisfies(labels: Record<string, string> | undefined, requiremen
   return requirements.every(({ key, operator, values }) => {
     const value = labels && Object.hasOwn(labels, key) ? labels[key] : undefined;
     const found = value !== undefined && (!TAKES_VALUES[operator] || values?.includes(value) === true);
-    return found === (operator === "In" || operator === "Exists");
+    const mustBeFound = operator === "In" || operator === "Exists";
+    return found === mustBeFound;
   });
 }
 

@@ -26,10 +26,13 @@ import { requeueOf } from "./status/result.ts";
 const REPORT_TIMEOUT = 45_000;
 /** Events are best effort: they never fail a pass, or hold its key for long. */
 const EVENTS_TIMEOUT = 10_000;
-/** Nothing wakes us when a stranger frees a name, so it is looked at this often. */
+/** We do not watch someone else's object that has a child's name, so a pass checks this often whether it is gone. */
 const NAME_TAKEN_RETRY = 16_000;
 
-/** Turns a key into an outcome. It never throws, and knows no queue and no host. */
+/**
+ * Runs one controller on one key: reads the object, calls the controller, and writes the status and the events.
+ * It never throws, and knows no queue and no host.
+ */
 export async function runPass(input: Pass): Promise<Outcome> {
   const boundary = new Boundary(input);
   const { pass } = boundary;
@@ -44,21 +47,24 @@ export async function runPass(input: Pass): Promise<Outcome> {
   }
   boundary.close();
   if (outcome.type !== "again" && outcome.type !== "skipped") await sendEvents(pass, reporter);
-  // A successor that wrote nothing left no fence, so whatever this pass wrote late must be looked at again.
+  // Another worker may have passed this key since our lease lapsed. If it wrote nothing, our late writes met no
+  // conflict and may be out of date, so the key needs another pass.
   if (!pass.lease.held()) return { type: "again" };
-  return { ...outcome, details: { ...outcome.details, condition: reporter.condition, status: reporter.status } };
+  const { condition, status } = reporter;
+  return { ...outcome, details: { ...outcome.details, condition, status } };
 }
 
-/** The time in which a controller's code may run. Before a host's deadline, some is kept in hand to report. */
+/** The time in which a controller's code may run. It ends before the host's deadline, to leave time to report. */
 export function openScope({ transport, lease, timeout }: Pass): Scope {
   const left = (lease.deadline ?? Number.POSITIVE_INFINITY) - Date.now();
-  const allowed = Math.min(timeout, Math.max(left - 5000, left * 0.75, 0));
+  const reserved = Math.min(5000, left / 4);
+  const allowed = Math.min(timeout, Math.max(left - reserved, 0));
   const limit = allowed < timeout ? "the host's deadline" : "LATCH_TIMEOUT";
   const late = (): Error => new Error(`the pass did not finish within ${formatDuration(allowed)} (${limit})`);
   return new Scope(transport, lease, allowed, late);
 }
 
-/** Gives `undefined` when the object has been cleaned up and can be let go. */
+/** Reads the object and calls `reconcile` or `finalize`. Gives `undefined` when our finalizer can be removed. */
 async function callController(
   boundary: Boundary,
   scope: Scope,
@@ -76,7 +82,8 @@ async function callController(
   if (isPaused(found)) return pausedResult(pass, reporter);
   if (pass.notice) reporter.addEvent({ type: "Warning", ...pass.notice, onceFor: [pass.notice.message] });
 
-  const raw = leaving || !controller.takeOver ? found : reporter.begin(await takeOver(pass, scope, found));
+  let raw = found;
+  if (controller.takeOver && !leaving) raw = reporter.begin(await takeOver(pass, scope, found));
   const { object, fault } = await parsePrimary(controller.for, raw);
   const ctx = boundary.guardContext(createContext(pass, scope, raw, reporter), scope);
   if (leaving) return finalize(boundary, object ?? { ...structuredClone(raw), spec: undefined }, ctx);
@@ -86,16 +93,21 @@ async function callController(
   return boundary.checkResult(await controller.reconcile(object, ctx));
 }
 
-/** The children go first, since the earlier manager's record on the status is what says that there is work left. */
+/**
+ * Takes over an earlier controller's children and status. The status goes last, since its record in managedFields is
+ * how a pass after a crash knows that the take-over is unfinished.
+ */
 async function takeOver(pass: Pass, scope: Scope, object: KubeObject): Promise<KubeObject> {
   if (!inherit(object, pass.controller.takeOver ?? [], pass.identity.manager, "status")) return object;
   await new Children(pass, scope, object).adoptAll();
   return takeOverStatus(pass, scope.api, object);
 }
 
+/** Why the controller is to finalize the object instead of reconciling it, if it is. */
 function whyLeaving({ selector }: Controller, { metadata }: KubeObject): string | undefined {
   if (metadata.deletionTimestamp) return "the object is being deleted";
-  return selector && !satisfies(metadata.labels, requirementsOf(selector)) ? "the selector does not match" : undefined;
+  if (selector && !satisfies(metadata.labels, requirementsOf(selector))) return "the selector does not match";
+  return undefined;
 }
 
 async function finalize(boundary: Boundary, object: object, ctx: Context): Promise<Result<JsonObject> | undefined> {
@@ -105,7 +117,7 @@ async function finalize(boundary: Boundary, object: object, ctx: Context): Promi
     if (!result.pending && !requeueOf(result, pass.now())) return undefined;
     return { ...result, pending: result.pending ?? { reason: "Finalizing", message: "cleanup has not finished" } };
   } catch (error) {
-    if (!inDyingNamespace(pass, error)) throw error;
+    if (!inTerminatingNamespace(pass, error)) throw error;
     pass.log.warn({ error: messageOf(error) }, "cleanup can never create this, so the object is let go");
     return undefined;
   }
@@ -124,7 +136,8 @@ async function release(pass: Pass, api: Api, reporter: Reporter): Promise<void> 
   await removeFinalizer(pass, api, reporter.object);
 }
 
-function inDyingNamespace({ key }: Pass, error: unknown): boolean {
+/** Whether a create was refused because the primary's own namespace is being deleted. */
+function inTerminatingNamespace({ key }: Pass, error: unknown): boolean {
   return isTerminatingNamespace(error) && messageOf(error).includes(`namespace ${key.namespace} `);
 }
 
@@ -133,7 +146,7 @@ async function reportFailure(boundary: Boundary, reporter: Reporter, error: unkn
   const details = boundary.masker.describe(error);
   if (error instanceof PassEnded) return { ...error.outcome, details };
   // The primary is about to go with its namespace.
-  if (inDyingNamespace(pass, error)) return { type: "skipped", details };
+  if (inTerminatingNamespace(pass, error)) return { type: "skipped", details };
   const { reason, why: message } = details;
   const terminal = isTerminalError(error);
   const failure: Failure = { reason, message, terminal };
@@ -147,8 +160,9 @@ async function reportFailure(boundary: Boundary, reporter: Reporter, error: unkn
     return terminal ? { type: "stalled", message, details } : { ...retry, message, details };
   } catch (unreported) {
     const reportDetails = boundary.masker.describe(unreported);
-    const limited = retry.notBefore !== undefined;
-    if (unreported instanceof PassEnded && !limited) return { ...unreported.outcome, details: reportDetails };
+    // Running again at once would break a RetryAfterError's promise.
+    const mustWait = retry.notBefore !== undefined;
+    if (unreported instanceof PassEnded && !mustWait) return { ...unreported.outcome, details: reportDetails };
     return { ...retry, message: `${message} (not reported: ${reportDetails.why})`, details };
   }
 }
@@ -162,6 +176,7 @@ async function sendEvents(pass: Pass, reporter: Reporter): Promise<void> {
   }
 }
 
+/** Runs the writes that follow the controller's code, in a scope of their own. */
 function report({ transport, lease }: Pass, work: (api: Api) => Promise<void>, limit = REPORT_TIMEOUT): Promise<void> {
   const timeout = Math.min(limit, (lease.deadline ?? Number.POSITIVE_INFINITY) - Date.now());
   const scope = new Scope(transport, lease, timeout, () => new Error("the API server did not take the report in time"));

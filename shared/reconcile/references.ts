@@ -17,7 +17,7 @@ type Name = Omit<Key, "controller">;
 /** Gives a list of one controller's primaries that was requested after the call. */
 export type PrimaryList = () => Promise<KubeObject[]>;
 
-/** A burst of changes shares lists: all who ask while one is under way get the next. */
+/** Lets a burst of changes share lists. All callers that arrive while one list is under way share the next one. */
 export function sharedPrimaryList(pass: Pick<Pass, "controller" | "namespaces" | "transport">): PrimaryList {
   let last: Promise<unknown> = Promise.resolve();
   let next: Promise<KubeObject[]> | undefined;
@@ -33,10 +33,8 @@ export function sharedPrimaryList(pass: Pick<Pass, "controller" | "namespaces" |
   }
   return () => {
     next ??= last.then(list);
-    last = next.then(
-      () => {},
-      () => {},
-    );
+    // The result is dropped, so that a large list is not kept in memory.
+    last = Promise.allSettled([next]).then(() => {});
     return next;
   };
 }
@@ -49,19 +47,21 @@ export async function mapChange(input: Pass, resource: string, listPrimaries: Pr
   const changed = { namespace: key.namespace, name: key.name };
   const scope = openScope(pass);
 
-  async function concerned(watch: Watch): Promise<Name[]> {
+  async function primariesToWake(watch: Watch): Promise<Name[]> {
     if (!watch.map) {
       const primaries = await listPrimaries();
       for (const primary of primaries) boundary.learn(primary);
       return referrers(pass, watch, changed, primaries);
     }
     const references = await watch.map(changed, createReader(pass, scope.api, changed.namespace));
-    return resolve(references, controller.for, changed.namespace).map(checked(controller.for));
+    const names = resolve(references, controller.for, changed.namespace);
+    for (const name of names) requireLegalName(controller.for, name);
+    return names;
   }
 
   try {
     const watches = controller.watches.filter((watch) => resourceName(watch.resource) === resource);
-    const names = (await scope.run(() => Promise.all(watches.map(concerned)))).flat();
+    const names = (await scope.run(() => Promise.all(watches.map(primariesToWake)))).flat();
     const ours = names.filter(({ namespace }) => !namespace || !namespaces || namespaces.includes(namespace));
     const keys = new Map(ours.map((name) => [formatKey(name), { controller: controller.name, ...name }]));
     return { type: "wake", keys: [...keys.values()] };
@@ -73,6 +73,7 @@ export async function mapChange(input: Pass, resource: string, listPrimaries: Pr
   }
 }
 
+/** The primaries whose `names()` includes the object that changed. */
 async function referrers(
   { controller, log }: Pass,
   watch: Watch,
@@ -86,7 +87,8 @@ async function referrers(
     if (!finalizers?.length && !satisfies(labels, requirements)) continue;
     try {
       const { object } = await parseObject(controller.for, raw);
-      const references = resolve(object ? (watch.names?.(object) ?? []) : [], watch.resource, namespace);
+      if (!object) continue;
+      const references = resolve(watch.names?.(object) ?? [], watch.resource, namespace);
       if (!references.some((reference) => formatKey(reference) === formatKey(changed))) continue;
     } catch (error) {
       log.warn(
@@ -99,6 +101,7 @@ async function referrers(
   return found;
 }
 
+/** Gives each reference its namespace, which is `home` unless it names one. */
 function resolve(references: readonly Reference[], kind: Kind, home: string | undefined): Name[] {
   if (!Array.isArray(references)) throw new Error("a watch must give a list of names or of { namespace, name }");
   return references.flatMap((reference: Reference) => {
@@ -108,9 +111,8 @@ function resolve(references: readonly Reference[], kind: Kind, home: string | un
   });
 }
 
-function checked(kind: Kind): (name: Name) => Name {
-  return (key) => {
-    if (isObjectName(key.name) && (kind.scope === "Cluster" || isDnsLabel(key.namespace))) return key;
-    throw new Error(`map() gave ${JSON.stringify(key)}, which cannot name a ${kind.kind}`);
-  };
+function requireLegalName(kind: Kind, key: Name): void {
+  const legalNamespace = kind.scope === "Cluster" || isDnsLabel(key.namespace);
+  if (isObjectName(key.name) && legalNamespace) return;
+  throw new Error(`map() gave ${JSON.stringify(key)}, which cannot name a ${kind.kind}`);
 }

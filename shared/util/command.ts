@@ -6,7 +6,7 @@ export const printableLines = (text: string): string => text.split("\n").map(pri
 
 /** Runs a process's main function. A `SetupError` ends the process with its message and no stack trace. */
 export async function runCommand(main: () => Promise<unknown>): Promise<void> {
-  // A reader that has left, as `head` does, is no fault, and no reason to cut a running pass short.
+  // EPIPE only means that the reader of our output, such as `head`, has exited. A running pass should still finish.
   for (const stream of [process.stdout, process.stderr]) {
     stream.on("error", (error: NodeJS.ErrnoException) => {
       if (error.code !== "EPIPE") throw error;

@@ -8,7 +8,9 @@ const PART = /(\d+(?:\.\d+)?)(ms|s|m|h|d)/g;
 export function parseDuration(value: unknown): number | undefined {
   if (typeof value === "number") return Number.isFinite(value) ? Math.max(0, value) : undefined;
   if (typeof value !== "string" || value === "" || value.replace(PART, "") !== "") return undefined;
-  return [...value.matchAll(PART)].reduce((sum, [, count, unit = ""]) => sum + Number(count) * (UNITS[unit] ?? 0), 0);
+  let total = 0;
+  for (const [, count, unit = ""] of value.matchAll(PART)) total += Number(count) * (UNITS[unit] ?? 0);
+  return total;
 }
 
 /** A duration for people, rounded to its largest unit's tenth. */

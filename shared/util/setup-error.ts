@@ -1,5 +1,5 @@
 /**
- * A fault that the person running kubelatch can mend: a bad setting, definition, file or credential.
+ * A fault that the person running kubelatch can fix: a bad setting, definition, file or credential.
  * Its message names the cause and the fix, and commands print it without a stack trace.
  */
 export class SetupError extends Error {

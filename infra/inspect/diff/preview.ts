@@ -45,7 +45,7 @@ export interface Preview {
 
 /** How often the passes are run, at most, in the hope that the cluster holds still meanwhile. */
 const TRIES = 3;
-const MOVING = "The objects kept changing meanwhile, so this is measured from the moment when each was read.";
+const KEPT_CHANGING = "The objects kept changing meanwhile, so this is measured from the moment when each was read.";
 
 export const hasFailed = ({ outcome }: PassSummary): boolean => ["retry", "stalled", "again"].includes(outcome);
 
@@ -65,9 +65,10 @@ export async function preview(options: PreviewOptions): Promise<Preview> {
       return { type, reason: mask(reason), message: mask(message) };
     });
     // A running controller may have done the same meanwhile, or acted on a newer spec than the one that we read.
-    const doubtful = changes.length > 0 || passes.some(hasFailed);
-    const outdated = doubtful && (await overlay.isOutdated(controllers.map((each) => pathOf(each.for, address))));
-    if (!outdated || tries === TRIES) return { passes, changes, events, hints: outdated ? [MOVING] : [] };
+    const needsCheck = changes.length > 0 || passes.some(hasFailed);
+    const primaries = controllers.map((each) => pathOf(each.for, address));
+    const outdated = needsCheck && (await overlay.isOutdated(primaries));
+    if (!outdated || tries === TRIES) return { passes, changes, events, hints: outdated ? [KEPT_CHANGING] : [] };
     log.info("an object changed meanwhile, so the dry run starts again");
   }
 }

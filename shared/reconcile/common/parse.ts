@@ -9,11 +9,13 @@ export type Parsed = { object: KubeObject; fault?: undefined } | { object?: unde
 
 /** A copy of the object with its spec validated and defaulted, or what is wrong with the spec. */
 export async function parseObject(resource: Resource, raw: KubeObject): Promise<Parsed> {
-  // The pass relies on the metadata and the status staying as they were read. The bulky rest is shared.
+  // The controller may change its copy, and the pass needs the metadata and the status as they were read.
+  // The rest is large and the pass does not read it again, so it is shared.
   const { managedFields, ...metadata } = raw.metadata;
   const object = { ...raw, metadata: { ...toJson(metadata), managedFields } };
   if (raw.status !== undefined) object.status = toJson(raw.status);
-  if (!resource.spec) return { object: resource.external ? object : { ...object, spec: object.spec ?? {} } };
+  if (!resource.external) object.spec ??= {};
+  if (!resource.spec) return { object };
   const schema = resource.external ? keepingUnknown(resource.spec) : resource.spec;
   try {
     const result = await z.safeParseAsync(schema, object.spec ?? {});
@@ -47,16 +49,12 @@ function fieldOf(value: unknown, step: PropertyKey): unknown {
 /** The paths in a valid spec that its schema does not name. A null or empty value there says nothing. */
 export async function unknownFields(resource: Resource, raw: KubeObject): Promise<string[]> {
   if (!resource.spec) return [];
-  const flag = z
-    .unknown()
-    .refine((value) => value === null || (typeof value === "object" && Object.keys(value).length === 0), UNKNOWN);
-  const { error } = await z.safeParseAsync(
-    withCatchall(resource.spec, flag, flagging),
-    structuredClone(raw.spec ?? {}),
-  );
-  return (
-    error?.issues.filter(({ message }) => message === UNKNOWN).map(({ path }) => formatPath(["spec", ...path])) ?? []
-  );
+  const isEmpty = (value: unknown): boolean =>
+    value === null || (typeof value === "object" && Object.keys(value).length === 0);
+  const schema = withCatchall(resource.spec, z.unknown().refine(isEmpty, UNKNOWN), reportingCopies);
+  const { error } = await z.safeParseAsync(schema, structuredClone(raw.spec ?? {}));
+  const issues = error?.issues.filter(({ message }) => message === UNKNOWN) ?? [];
+  return issues.map(({ path }) => formatPath(["spec", ...path]));
 }
 
 const UNKNOWN = "is not in the schema";
@@ -66,14 +64,18 @@ function describe(issues: readonly z.core.$ZodIssue[]): string {
     const detail = issue.code === "invalid_key" ? issue.issues[0]?.message : undefined;
     return `${formatPath(["spec", ...issue.path])}: ${detail ?? issue.message}`;
   });
-  return shown.join("; ") + (issues.length > shown.length ? `; and ${issues.length - shown.length} more` : "");
+  const omitted = issues.length - shown.length;
+  if (omitted > 0) shown.push(`and ${omitted} more`);
+  return shown.join("; ");
 }
 
 type Schema = z.core.$ZodType;
-const [loosened, flagging] = [new WeakMap<Schema, Schema>(), new WeakMap<Schema, Schema>()];
+/** Copies of schemas that keep unknown fields, and copies that report them, each by its original. */
+const keepingCopies = new WeakMap<Schema, Schema>();
+const reportingCopies = new WeakMap<Schema, Schema>();
 
 function keepingUnknown(schema: Schema): Schema {
-  return withCatchall(schema, z.unknown(), loosened);
+  return withCatchall(schema, z.unknown(), keepingCopies);
 }
 
 /** The parts of a schema's definition that hold other schemas. */

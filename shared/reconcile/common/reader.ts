@@ -25,7 +25,9 @@ export function findSpecError(object: { metadata: object } | undefined): string 
 /** One invalid object must not stop the passes of others that read it, so it is marked and given as it is stored. */
 export async function typed<K extends Resource>(kind: K, raw: KubeObject): Promise<ObjectOf<K>> {
   if (!kind.spec) return raw;
-  const { object = raw, fault = await findInexactSpecField(kind, raw) } = await parseObject(kind, raw);
+  const parsed = await parseObject(kind, raw);
+  const object = parsed.object ?? raw;
+  const fault = parsed.fault ?? (await findInexactSpecField(kind, raw));
   if (fault) Object.defineProperty(object.metadata, SPEC_ERROR, { value: fault, configurable: true });
   return object;
 }
@@ -54,10 +56,10 @@ export async function listObjects(
   home: string | undefined,
 ): Promise<KubeObject[]> {
   const namespace = options.allNamespaces ? undefined : (options.namespace ?? home);
-  const places = kind.scope === "Namespaced" && namespace === undefined && namespaces ? namespaces : [namespace];
-  const lists = await Promise.all(
-    places.map((each) => api.list(kind, { namespace: each, selector: options.selector })),
-  );
+  const { selector } = options;
+  const spansNamespaces = kind.scope === "Namespaced" && namespace === undefined;
+  if (!spansNamespaces || !namespaces) return api.list(kind, { namespace, selector });
+  const lists = await Promise.all(namespaces.map((each) => api.list(kind, { namespace: each, selector })));
   return lists.flat();
 }
 

@@ -3,24 +3,24 @@ import type { ApiRequest, Transport } from "../../kube/transport.ts";
 import { type Lease, PassEnded } from "./outcome.ts";
 
 /**
- * A stretch of a pass in which requests may go out. Code cannot be stopped, so one that hangs or outlives its pass
- * is cut off here instead: once the scope has ended or the lease has lapsed, nothing more is sent.
+ * A part of a pass in which requests may be sent. JavaScript cannot stop a controller that hangs or outlives its pass,
+ * so its requests are refused instead: once the scope has ended or the lease has lapsed, nothing more is sent.
  */
 export class Scope {
   readonly api: Api;
   readonly #lease: Lease;
   readonly #writes = new Set<Promise<unknown>>();
   readonly #deadline: number;
-  readonly #late: () => Error;
+  readonly #timeoutError: () => Error;
   #ended: { reason: Error } | undefined;
   #interrupt: ((reason: Error) => void) | undefined;
   /** Made on demand: a signal costs more than the rest of a scope, and many scopes need none. */
   #aborter: AbortController | undefined;
 
-  constructor(transport: Transport, lease: Lease, timeout: number, late: () => Error) {
+  constructor(transport: Transport, lease: Lease, timeout: number, timeoutError: () => Error) {
     this.#lease = lease;
     this.#deadline = Date.now() + timeout;
-    this.#late = late;
+    this.#timeoutError = timeoutError;
     this.api = new Api({
       server: transport.server,
       request: <T>(request: ApiRequest) => this.#send<T>(transport, request),
@@ -43,18 +43,18 @@ export class Scope {
 
   /** Settles as `work` does or when the scope ends, but never while a write is on its way. */
   async run<T>(work: () => T | Promise<T>): Promise<T> {
-    const lose = (): void => this.#stop(lost());
-    const timer = setTimeout(() => this.#stop(this.#late()), this.#deadline - Date.now());
-    this.#lease.signal.addEventListener("abort", lose);
+    const onLeaseLost = (): void => this.#stop(leaseLost());
+    const timer = setTimeout(() => this.#stop(this.#timeoutError()), this.#deadline - Date.now());
+    this.#lease.signal.addEventListener("abort", onLeaseLost);
     try {
       return await new Promise<T>((resolve, reject) => {
         this.#interrupt = reject;
-        this.#check();
+        this.#requireOpen();
         Promise.resolve(work()).then(resolve, reject);
       });
     } finally {
       clearTimeout(timer);
-      this.#lease.signal.removeEventListener("abort", lose);
+      this.#lease.signal.removeEventListener("abort", onLeaseLost);
       this.#stop(FINISHED);
       if (this.#writes.size > 0) await Promise.allSettled(this.#writes);
     }
@@ -67,23 +67,24 @@ export class Scope {
     this.#aborter?.abort(reason);
   }
 
-  #check(): void {
+  #requireOpen(): void {
     if (this.#ended) throw this.#ended.reason;
-    if (!this.#lease.held()) this.end(lost());
-    if (Date.now() > this.#deadline) this.end(this.#late());
+    if (!this.#lease.held()) this.end(leaseLost());
+    if (Date.now() > this.#deadline) this.end(this.#timeoutError());
   }
 
   async #send<T>(transport: Transport, request: ApiRequest): Promise<T> {
-    this.#check();
+    this.#requireOpen();
     if (request.method === "GET") return transport.request<T>({ ...request, signal: this.signal });
-    // Aborting a write would not recall it, and it could then land after the next pass had read.
+    // A write gets no signal. The server might still store an aborted one, after the next pass had read the object.
     const { deadline } = this.#lease;
-    const timeout = deadline === undefined ? undefined : Math.max(Math.min(deadline - Date.now(), 30_000), 1);
-    const write = transport.request<T>({ ...request, timeout, beforeSend: () => this.#check() });
+    let timeout: number | undefined;
+    if (deadline !== undefined) timeout = Math.max(Math.min(deadline - Date.now(), 30_000), 1);
+    const write = transport.request<T>({ ...request, timeout, beforeSend: () => this.#requireOpen() });
     this.#writes.add(write);
     return write.finally(() => this.#writes.delete(write));
   }
 }
 
 const FINISHED = new Error("this pass has ended: await every ctx call before reconcile returns");
-const lost = (): Error => new PassEnded("again", "the pass lost its hold on the key");
+const leaseLost = (): Error => new PassEnded("again", "the pass lost its hold on the key");

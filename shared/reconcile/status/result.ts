@@ -6,14 +6,14 @@ import { messageOf } from "../../util/text.ts";
 import type { Requeue } from "../common/outcome.ts";
 import { reportedTypes } from "./conditions.ts";
 
-const PARTS = ["status", "conditions", "pending", "requeueAfter", "requeueAt"];
+const RESULT_FIELDS = ["status", "conditions", "pending", "requeueAfter", "requeueAt"];
 
 /** Checks what a controller returned. Apps are run without type checking, and a typo must not pass in silence. */
 export function checkResult(controller: Controller, returned: unknown): Result<JsonObject> {
   if (returned === undefined || returned === null) return {};
   if (!isObject(returned)) throw invalid(`${messageOf(returned)} is not an object`);
-  const stray = Object.keys(returned).find((part) => !PARTS.includes(part));
-  if (stray) throw invalid(`"${stray}" is not one of ${PARTS.join(", ")}`);
+  const unknown = Object.keys(returned).find((field) => !RESULT_FIELDS.includes(field));
+  if (unknown) throw invalid(`"${unknown}" is not one of ${RESULT_FIELDS.join(", ")}`);
 
   const { status, pending, ...result } = returned as Result;
   if (pending && !isObject(pending)) throw invalid("pending must be { reason, message }");
