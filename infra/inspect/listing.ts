@@ -57,12 +57,16 @@ export async function readPage<T = KubeObject>(
   return { items, next: reply.metadata?.continue || undefined };
 }
 
-/** A Secret's metadata without its annotations, which can hold its values. Its data is not asked for. */
+export const PAUSED_ANNOTATION = "kubelatch.dev/paused";
+
+/** A Secret's metadata with no annotation but the pause, as the others can hold its values. Its data is not asked for. */
 export async function readSecretMetadata(api: Api, kind: Kind, address: Address): Promise<KubeObject | undefined> {
   try {
     const path = pathOf(kind, address);
     const reply = await api.transport.request<KubeObject>({ method: "GET", path, accept: METADATA });
-    const { annotations: _, ...metadata } = reply.metadata;
+    const { annotations, ...rest } = reply.metadata;
+    const paused = annotations?.[PAUSED_ANNOTATION] === "true";
+    const metadata = paused ? { ...rest, annotations: { [PAUSED_ANNOTATION]: "true" } } : rest;
     return { apiVersion: apiVersionOf(kind), kind: kind.kind, metadata };
   } catch (error) {
     if (isApiError(error, 404)) return undefined;

@@ -2,10 +2,13 @@ import { type Condition, type KubeObject, resourceName } from "../../../shared/k
 import { conditionsOf, findCondition } from "../../../shared/reconcile/status/conditions.ts";
 import { isObject } from "../../../shared/util/json.ts";
 import type { Served } from "../discovery.ts";
+import { PAUSED_ANNOTATION } from "../listing.ts";
 import { BUILT_INS } from "./built-ins.ts";
 import { finalizersOf } from "./finalizers.ts";
 import { at, causeOf, type Health, type State, textOf } from "./health.ts";
 import { statusManagers } from "./managers.ts";
+
+const PAUSED = `paused by the annotation ${PAUSED_ANNOTATION}. Remove it to resume`;
 
 /** What a True condition means, in the words of kstatus, JobSet, Kubeflow and Katib. The first match wins. */
 const WHEN_TRUE: [State, RegExp][] = [
@@ -44,7 +47,12 @@ export function observedGeneration(object: KubeObject): number | undefined {
 /** How an object stands, going by its own metadata and status. */
 export function assess(served: Served, object: KubeObject): Health {
   const { generation = 0, deletionTimestamp } = object.metadata;
-  if (deletionTimestamp) return { state: "deleting", detail: holdOn(served, object) };
+  const paused = object.metadata.annotations?.[PAUSED_ANNOTATION] === "true";
+  if (deletionTimestamp) {
+    const hold = holdOn(served, object);
+    return { state: "deleting", detail: paused ? `${hold}; cleanup is ${PAUSED}` : hold };
+  }
+  if (paused) return { state: "suspended", detail: PAUSED };
   const name = resourceName(served.kind);
   const observed = observedGeneration(object);
   const blank = Object.keys(object.status ?? {}).length === 0;

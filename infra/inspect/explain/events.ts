@@ -2,7 +2,7 @@ import type { Kind, KubeObject } from "../../../shared/kube/types.ts";
 import { fieldIs } from "../listing.ts";
 import type { Survey } from "./survey.ts";
 
-export interface Happening {
+export interface EventSummary {
   /** `Kind/name` of the object that it is about. */
   about: string;
   type: string;
@@ -13,7 +13,9 @@ export interface Happening {
   time: string;
 }
 
-interface CoreEvent extends KubeObject, Partial<Pick<Happening, "type" | "reason" | "message" | "count">> {
+export interface CoreEvent extends KubeObject, Partial<Pick<EventSummary, "type" | "reason" | "message" | "count">> {
+  reportingComponent?: string;
+  reportingInstance?: string;
   series?: { count?: number; lastObservedTime?: string };
   lastTimestamp?: string | null;
   eventTime?: string | null;
@@ -22,22 +24,24 @@ interface CoreEvent extends KubeObject, Partial<Pick<Happening, "type" | "reason
 /** The core API shows the events of both APIs, and every viewer's role may read it. */
 const CORE_EVENT: Kind = { group: "", version: "v1", kind: "Event", plural: "events", scope: "Namespaced" };
 
-export const byTime = (one: Happening, other: Happening): number => Date.parse(one.time) - Date.parse(other.time);
+export const byTime = (one: EventSummary, other: EventSummary): number => Date.parse(one.time) - Date.parse(other.time);
+
+/** When an event last happened. */
+export function timeOf({ series, lastTimestamp, eventTime, metadata }: CoreEvent): string {
+  return series?.lastObservedTime ?? lastTimestamp ?? eventTime ?? metadata.creationTimestamp;
+}
 
 /** An object's events, oldest first. Those of an earlier namesake are left out. */
-export async function eventsOf(survey: Survey, { kind, metadata }: KubeObject): Promise<Happening[]> {
+export async function eventsOf(survey: Survey, { kind, metadata }: KubeObject): Promise<CoreEvent[]> {
   const fields = metadata.uid
     ? fieldIs("involvedObject.uid", metadata.uid)
     : `${fieldIs("involvedObject.kind", kind)},${fieldIs("involvedObject.name", metadata.name)}`;
   const events = await survey.list<CoreEvent>(CORE_EVENT, { namespace: metadata.namespace ?? "default", fields });
-  return (events ?? [])
-    .map(({ type = "Normal", reason = "", message = "", series, ...event }) => ({
-      about: `${kind}/${metadata.name}`,
-      type,
-      reason,
-      message,
-      count: series?.count ?? event.count ?? 1,
-      time: series?.lastObservedTime ?? event.lastTimestamp ?? event.eventTime ?? event.metadata.creationTimestamp,
-    }))
-    .sort(byTime);
+  return [...(events ?? [])].sort((one, other) => Date.parse(timeOf(one)) - Date.parse(timeOf(other)));
+}
+
+export function summarize({ kind, metadata }: KubeObject, event: CoreEvent): EventSummary {
+  const { type = "Normal", reason = "", message = "" } = event;
+  const count = event.series?.count ?? event.count ?? 1;
+  return { about: `${kind}/${metadata.name}`, type, reason, message, count, time: timeOf(event) };
 }

@@ -6,10 +6,11 @@ import { discover, type Served } from "../discovery.ts";
 import { isSecret, readSecretMetadata } from "../listing.ts";
 import { locate } from "../locate.ts";
 import { observedGeneration } from "./assess.ts";
-import { byTime, eventsOf, type Happening } from "./events.ts";
+import { byTime, type CoreEvent, type EventSummary, eventsOf, summarize } from "./events.ts";
+import { healthOf, passFailures } from "./failures.ts";
 import { familyOf, type Member } from "./family.ts";
 import { type Finalizer, finalizersOf } from "./finalizers.ts";
-import { type Health, isSettled, textOf } from "./health.ts";
+import { type Health, isSettled, type State, textOf } from "./health.ts";
 import { type Manager, statusManagers } from "./managers.ts";
 import { Survey } from "./survey.ts";
 import { culpritOf, titleOf, type Verdict, verdictOf } from "./verdict.ts";
@@ -40,12 +41,14 @@ export interface Explanation {
   statusManagers: Manager[];
   children: Child[];
   finalizers: Finalizer[];
-  events: Happening[];
+  events: EventSummary[];
   /** What could not be seen. */
   notes: { why: string; what: string[] }[];
 }
 
 const RECENT_EVENTS = 8;
+/** States in the object itself that a failed pass's event does not replace. None of them exits with 0. */
+const SAYS_MORE_THAN_A_FAILURE: State[] = ["deleting", "suspended", "failed", "stalled", "retrying"];
 
 const referenceTo = ({ apiVersion, kind, metadata: { namespace, name } }: KubeObject): Reference => ({
   apiVersion,
@@ -65,10 +68,21 @@ export async function explanationOf(cluster: Cluster, words: string[]): Promise<
   for (const version of broken) survey.note("These APIs did not answer", version);
 
   const root = await familyOf(survey, served, served.find((each) => each.kind === kind) as Served, object);
+  const ownEvents = await eventsOf(survey, object);
+  const failures = passFailures(ownEvents, object.metadata.generation);
+  const failure = failures.findLast(({ isOver }) => !isOver);
+  if (failure && !SAYS_MORE_THAN_A_FAILURE.includes(root.state)) Object.assign(root, healthOf(failure));
+
   const culprit = culpritOf(root);
-  const lists = await Promise.all([...new Set([root, culprit])].map((member) => eventsOf(survey, member.object)));
-  const events = lists.flat().sort(byTime);
-  const verdict = verdictOf(root, culprit, events);
+  const culpritEvents = culprit === root ? [] : await eventsOf(survey, culprit.object);
+  const summaries = (own: CoreEvent[]): EventSummary[] =>
+    [
+      ...own.map((event) => summarize(object, event)),
+      ...culpritEvents.map((event) => summarize(culprit.object, event)),
+    ].sort(byTime);
+  const events = summaries(ownEvents);
+  const pastFailures = failures.filter(({ isOver }) => isOver).map(({ event }) => event);
+  const verdict = verdictOf(root, culprit, summaries(ownEvents.filter((event) => !pastFailures.includes(event))));
   const { generation, creationTimestamp: created, deletionTimestamp: deleted, namespace } = object.metadata;
   const owner = controllerOf(object.metadata);
 

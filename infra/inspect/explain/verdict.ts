@@ -1,6 +1,6 @@
 import type { KubeObject } from "../../../shared/kube/types.ts";
 import { formatDuration } from "../../../shared/util/duration.ts";
-import type { Happening } from "./events.ts";
+import type { EventSummary } from "./events.ts";
 import type { Member } from "./family.ts";
 import { causeOf, isSettled, isTroubled, type State } from "./health.ts";
 import { statusManagers } from "./managers.ts";
@@ -67,7 +67,7 @@ export function culpritOf(member: Member): Member {
 }
 
 /** The latest warning about `member`, unless its status has moved on since or already says as much. */
-function warningOf({ object, state, detail }: Member, events: Happening[]): Happening | undefined {
+function warningOf({ object, state, detail }: Member, events: EventSummary[]): EventSummary | undefined {
   const about = `${object.kind}/${object.metadata.name}`;
   const warning = events.findLast((event) => event.about === about && event.type === "Warning");
   if (!warning || detail.includes(warning.message.replace(/\.\.\.$/, ""))) return undefined;
@@ -76,7 +76,7 @@ function warningOf({ object, state, detail }: Member, events: Happening[]): Happ
   return open && Date.parse(warning.time) >= written ? warning : undefined;
 }
 
-export function verdictOf(root: Member, culprit: Member, events: Happening[]): Verdict {
+export function verdictOf(root: Member, culprit: Member, events: EventSummary[]): Verdict {
   const warning = warningOf(culprit, events);
   const { state, summary } = judge(root, culprit, warning !== undefined);
   const warned = warning ? ` Last warning, ${ageOf(warning.time)} ago: ${causeOf(warning)}` : "";
