@@ -19,6 +19,7 @@ import {
   kubeconfig,
   listen,
   open,
+  openWith,
 } from "./loopback.ts";
 
 afterEach(() => void vi.unstubAllEnvs());
@@ -176,6 +177,21 @@ test("an IPv6 server keeps its brackets in a proxy's CONNECT line", async () => 
   const { address } = await listen(proxy);
   await compare({ config: kubeconfig({ server: "https://[::1]:6443", "proxy-url": `http://${address}` }) });
   expect(targets).toEqual(["::1:6443", "[::1]:6443"]);
+});
+
+test("a proxy can have an IPv6 address", async () => {
+  const proxy = http.createServer().on("connect", (_request, socket) => socket.end("HTTP/1.1 403 Forbidden\r\n\r\n"));
+  const proxyUrl = `http://${(await listen(proxy)).address.replace("127.0.0.1", "[::ffff:127.0.0.1]")}`;
+  const source = kubeconfig({ server: "https://127.0.0.1:1", "proxy-url": proxyUrl });
+  const config = new KubeConfig();
+  config.loadFromString(source);
+  const options = {};
+  await config.applyToHTTPSOptions(options);
+  // The library hands this to the resolver as a name, so it is not dialled here.
+  expect(options.agent.proxy.hostname).toBe("[::ffff:7f00:1]");
+
+  const transport = await openWith(source);
+  await expect(transport.request(GET)).rejects.toThrow("403");
 });
 
 const exec = (command: string, args: string[] = []) => ({

@@ -2,6 +2,7 @@
 // it where it differs from kubectl, and test/kube/library-differences.test.ts shows each difference.
 import type { Agent, RequestOptions } from "node:https";
 import { dirname, resolve } from "node:path";
+import { urlToHttpOptions } from "node:url";
 // The package's index would load every API class and model as well.
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { SetupError } from "../../util/setup-error.ts";
@@ -140,9 +141,13 @@ async function libraryIdentity(
   // With no token the library would send the request as nobody, which reads as missing RBAC.
   if (provider && !authorization)
     throw new SetupError(`${providerName} is unknown, or has no unexpired token. ${RENEW}`);
-  const agent = options.agent as Agent & { proxy?: URL };
-  // The agent for an HTTP proxy writes `host` into the CONNECT line as it is, so an IPv6 address needs its brackets.
-  if (agent.proxy instanceof URL) agent.options.host = serverOf(cluster).hostname;
+  const agent = options.agent as Agent & { proxy?: URL; proxyRequestOptions?: RequestOptions };
+  if (agent.proxy instanceof URL) {
+    // This agent mishandles IPv6. The server's address needs its brackets in the CONNECT line, and the proxy's has to
+    // lose them to be dialled.
+    agent.options.host = serverOf(cluster).hostname;
+    agent.proxyRequestOptions = { hostname: urlToHttpOptions(agent.proxy).hostname };
+  }
   return { authorization, ca, cert, key, agent };
 }
 
