@@ -179,7 +179,7 @@ test("an IPv6 server keeps its brackets in a proxy's CONNECT line", async () => 
   expect(targets).toEqual(["::1:6443", "[::1]:6443"]);
 });
 
-test("a proxy can have an IPv6 address", async () => {
+test("a proxy can have an IPv6 address", async ({ skip }) => {
   const proxy = http.createServer().on("connect", (_request, socket) => socket.end("HTTP/1.1 403 Forbidden\r\n\r\n"));
   const proxyUrl = `http://${(await listen(proxy)).address.replace("127.0.0.1", "[::ffff:127.0.0.1]")}`;
   const source = kubeconfig({ server: "https://127.0.0.1:1", "proxy-url": proxyUrl });
@@ -191,7 +191,9 @@ test("a proxy can have an IPv6 address", async () => {
   expect(options.agent.proxy.hostname).toBe("[::ffff:7f00:1]");
 
   const transport = await openWith(source);
-  await expect(transport.request(GET)).rejects.toThrow("403");
+  const { message } = await failure(transport.request(GET));
+  skip(message.includes("EAFNOSUPPORT"), "this kernel has no IPv6");
+  expect(message).toContain("403");
 });
 
 const exec = (command: string, args: string[] = []) => ({
