@@ -3,6 +3,7 @@ import { dirname, sep } from "node:path";
 import type { Plugin } from "esbuild";
 import { libraryFile } from "./entries.ts";
 
+/** Marks a plugin's own call of `resolve`, which would otherwise come back to it for ever. */
 const NESTED = Symbol("nested");
 
 /** Serves `sources[name]` as the entry point `entry:name`. */
@@ -19,7 +20,7 @@ export function virtualEntries(sources: Record<string, string>): Plugin {
   };
 }
 
-/** As when an app is loaded, "kubelatch" is the running library, and zod is ours when the app has none. */
+/** Resolves "kubelatch" to the running library, and zod to kubelatch's copy if the app has none, as `loadApp` does. */
 export function ownLibrary(): Plugin {
   return {
     name: "own-library",

@@ -6,6 +6,7 @@ import { type OnResolveArgs, type OnResolveResult, type Plugin, transform } from
 
 const BARE = /^[^./]/;
 const INSTALLED = /[\\/]node_modules[\\/].*\.([cm]?js|node)$/;
+/** Marks a plugin's own call of `resolve`, which would otherwise come back to it for ever. */
 const NESTED = Symbol("nested");
 
 /**

@@ -19,10 +19,13 @@ export async function printManifests(
   globalThis.console = new console.Console(process.stderr);
   const { app } = await loadApp(file);
   const made = make(app, flags);
-  // The app may have left timers or sockets behind.
-  process.stdout.write(format === "json" ? toJsonText(made) : typeof made === "string" ? made : toYaml(made), () =>
-    process.exit(0),
-  );
+  const text = format === "json" ? toJsonText(made) : toYamlText(made);
+  // The app may have left timers or sockets behind, which would keep the process alive.
+  process.stdout.write(text, () => process.exit(0));
+}
+
+function toYamlText(made: object[] | string): string {
+  return typeof made === "string" ? made : toYaml(made);
 }
 
 /** Kubernetes objects as the List that kubectl prints and takes. Any other document is printed as it is. */

@@ -20,7 +20,7 @@ export type Files = Map<string, string | Buffer>;
 const parentsOf = (path: string): string[] =>
   dirname(path) === path ? [] : [...parentsOf(dirname(path)), dirname(path)];
 
-/** A link to nowhere takes up its name too. */
+/** A broken symbolic link counts as taken too. */
 const isTaken = (path: string): boolean => lstatSync(path, { throwIfNoEntry: false }) !== undefined;
 const isFolder = (path: string): boolean => existsSync(path) && statSync(path).isDirectory();
 

@@ -10,7 +10,7 @@ import { isDnsLabel } from "../../shared/kube/names.ts";
 import { SetupError } from "../../shared/util/setup-error.ts";
 import type { ClusterFlags } from "../terminal/flags.ts";
 
-/** A cluster that answers, and the namespace that a person means in it. */
+/** A cluster that has been reached, and the namespace from `-n` or the context. */
 export interface Cluster {
   api: Api;
   namespace: string;

@@ -2,7 +2,7 @@ import type { Api } from "../../shared/kube/api.ts";
 import type { Kind } from "../../shared/kube/types.ts";
 
 /** A kind that the API server serves. */
-export interface Served {
+export interface ServedKind {
   kind: Kind;
   /** Its Kind, singular and plural, in lower case. */
   names: string[];
@@ -11,9 +11,9 @@ export interface Served {
   hasStatus: boolean;
 }
 
-export interface Catalogue {
+export interface Discovery {
   /** In kubectl's order of preference, and each group's preferred version first. */
-  served: Served[];
+  served: ServedKind[];
   /** The API versions that did not answer. */
   broken: string[];
 }
@@ -33,7 +33,7 @@ interface Resource {
   subresources?: { subresource: string }[];
 }
 
-/** What a server before Kubernetes 1.27 answers instead. */
+/** The reply to /api or /apis. It has `items` from Kubernetes 1.27 on, and the other fields before that. */
 interface Root {
   items?: Group[];
   versions?: string[];
@@ -52,25 +52,25 @@ const aggregated = (version: string): string =>
 const ACCEPT = `${aggregated("v2")},${aggregated("v2beta1")},application/json`;
 const GROUP_TIMEOUT = 5000;
 
-const catalogues = new WeakMap<Api, Promise<Catalogue>>();
+const discoveries = new WeakMap<Api, Promise<Discovery>>();
 
 /** Every kind that the server has. It is asked once, and an aggregated API that is down is only left out. */
-export function discover(api: Api): Promise<Catalogue> {
-  const catalogue = catalogues.get(api) ?? read(api);
-  catalogues.set(api, catalogue);
-  return catalogue;
+export function discover(api: Api): Promise<Discovery> {
+  const discovery = discoveries.get(api) ?? read(api);
+  discoveries.set(api, discovery);
+  return discovery;
 }
 
-async function read(api: Api): Promise<Catalogue> {
+async function read(api: Api): Promise<Discovery> {
   const groups = await Promise.all(["/api", "/apis"].map((path) => groupsAt(api, path)));
-  const catalogue: Catalogue = { served: [], broken: [] };
+  const discovery: Discovery = { served: [], broken: [] };
   for (const { metadata, versions = [] } of groups.flat()) {
     const group = metadata?.name ?? "";
     for (const { version, freshness, resources = [] } of versions) {
-      if (freshness === "Stale") catalogue.broken.push(`${group}/${version}`);
+      if (freshness === "Stale") discovery.broken.push(`${group}/${version}`);
       for (const { resource: plural, responseKind, scope, singularResource, ...rest } of resources) {
         if (!responseKind?.kind) continue;
-        catalogue.served.push({
+        discovery.served.push({
           kind: { group, version, kind: responseKind.kind, plural, scope },
           names: [singularResource || responseKind.kind.toLowerCase(), plural, responseKind.kind.toLowerCase()],
           shortNames: rest.shortNames ?? [],
@@ -80,7 +80,7 @@ async function read(api: Api): Promise<Catalogue> {
       }
     }
   }
-  return catalogue;
+  return discovery;
 }
 
 async function groupsAt(api: Api, path: string): Promise<Group[]> {
@@ -116,9 +116,12 @@ async function resourcesAt(api: Api, path: string): Promise<Resource[]> {
 }
 
 /** Each kind once, in its preferred version. */
-export function preferred(served: Served[]): Served[] {
+export function preferred(served: ServedKind[]): ServedKind[] {
   const seen = new Set<string>();
-  return served.filter(
-    ({ kind: { group, plural } }) => !seen.has(`${plural}.${group}`) && seen.add(`${plural}.${group}`),
-  );
+  return served.filter(({ kind }) => {
+    const name = `${kind.plural}.${kind.group}`;
+    if (seen.has(name)) return false;
+    seen.add(name);
+    return true;
+  });
 }

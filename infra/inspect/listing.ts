@@ -22,7 +22,7 @@ const TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1";
 /** Unlike `metadataOnly`, this does not let the server fall back on the whole object. */
 const METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 const PAGE_SIZE = 500;
-const PATIENCE = 10_000;
+const LIST_TIMEOUT = 10_000;
 
 export const isSecret = ({ group, plural }: Kind): boolean => group === "" && plural === "secrets";
 
@@ -50,7 +50,7 @@ export async function readPage<T = KubeObject>(
       includeObject: secret ? "None" : undefined,
     },
     accept: secret ? TABLE : query.metadataOnly ? metadataOnly("PartialObjectMetadataList") : undefined,
-    signal: AbortSignal.timeout(PATIENCE),
+    signal: AbortSignal.timeout(LIST_TIMEOUT),
   });
   const found = secret ? reply.rows?.map(({ cells }) => ({ metadata: { name: cells[0], namespace } })) : reply.items;
   const items = (found ?? []).map((item) => ({ ...item, apiVersion: apiVersionOf(kind), kind: kind.kind }) as T);

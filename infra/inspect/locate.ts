@@ -4,7 +4,7 @@ import { SetupError } from "../../shared/util/setup-error.ts";
 import { suggest } from "../../shared/util/suggest.ts";
 import { printable } from "../../shared/util/text.ts";
 import type { Cluster } from "./cluster.ts";
-import { type Catalogue, discover, preferred, type Served } from "./discovery.ts";
+import { type Discovery, discover, preferred, type ServedKind } from "./discovery.ts";
 import { fieldIs, type Query, readPage } from "./listing.ts";
 
 export interface Located {
@@ -49,18 +49,18 @@ function split(words: string[]): [kind: string, name: string] {
   return [kind, name];
 }
 
-function kindsCalled(word: string, { served, broken }: Catalogue): Kind[] {
+function kindsCalled(word: string, { served, broken }: Discovery): Kind[] {
   const [name = "", ...rest] = word.toLowerCase().split(".");
   const suffix = rest.join(".");
   const readable = served.filter(({ verbs }) => verbs.includes("get"));
   const byName = readable.filter(({ names }) => names.includes(name));
   const called = [...byName, ...readable.filter(({ shortNames }) => shortNames.includes(name))];
   const exact = called.filter(({ kind }) => !suffix || [kind.group, `${kind.version}.${kind.group}`].includes(suffix));
-  // kubectl takes the start of a group for the whole.
+  // kubectl accepts a prefix of a group's name.
   const found = exact.length > 0 ? exact : called.filter(({ kind }) => kind.group.startsWith(suffix));
   if (found.length > 0) return preferred(found).map(({ kind }) => kind);
 
-  const spellings = ({ names, shortNames, kind }: Served): string[] =>
+  const spellings = ({ names, shortNames, kind }: ServedKind): string[] =>
     [...names, ...shortNames].map((each) => (suffix && kind.group ? `${each}.${kind.group}` : each));
   const known = preferred(called).map(({ kind }) => quote(resourceName(kind)));
   const advice =

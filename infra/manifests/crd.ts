@@ -39,7 +39,7 @@ const CONDITIONS = {
   },
 };
 
-/** kstatus takes an object with no observedGeneration for finished, so a new one starts at -1. */
+/** kstatus treats an object with no observedGeneration as reconciled, so a new one starts at -1. */
 const OBSERVED_GENERATION = {
   type: "integer",
   description: "The generation that the last pass read, or -1 before the first pass.",
@@ -125,7 +125,7 @@ function rootOf(resource: Resource): object {
 
 /**
  * No field is required, since a failed first pass writes only conditions and several managers share the status.
- * None has a default, since a status must read back as it was written for a settled object to stay silent.
+ * None has a default, since a status must read back as it was written for a settled pass to write nothing.
  */
 function statusOf(resource: Resource): object {
   const status = withoutDefaults(structuralOf(resource.kind, "status", resource.status));

@@ -2,8 +2,8 @@ import { variablesOf } from "../../shared/define/variables.ts";
 import { SetupError } from "../../shared/util/setup-error.ts";
 import type { Target } from "./target.ts";
 
-/** What one container does, which decides what it is told. */
-export interface Duties {
+/** What one container does, which decides the variables that it gets. */
+export interface ContainerNeeds {
   /** It runs controller code, and so gets the app's settings and secrets. */
   passes: boolean;
   /** It talks to SQS, if the flags name a queue. */
@@ -18,7 +18,7 @@ const CREDENTIALS = ["LATCH_TOKEN", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"
 const QUEUE_SETTINGS = ["LATCH_QUEUE_URL", "LATCH_TIMER_QUEUE_URL"];
 
 /** A container's `env` and `envFrom`. No secret is ever written into a manifest. */
-export function environmentOf(target: Target, duties: Duties): { env: object[]; envFrom?: object[] } {
+export function environmentOf(target: Target, needs: ContainerNeeds): { env: object[]; envFrom?: object[] } {
   const { app, namespace, settings } = target;
   // An app may name kubelatch's own settings too. The watcher needs those as well, and no name may appear twice.
   const isOurs = (name: string): boolean => name === "LATCH_TOKEN" || (name.startsWith("LATCH_") && name in target.env);
@@ -38,12 +38,12 @@ export function environmentOf(target: Target, duties: Duties): { env: object[]; 
   const given = Object.entries({
     // Both IP families, since the kubelet probes whichever address the pod has.
     LATCH_HOST: "::",
-    ...(duties.queue && { LATCH_STATE_NAMESPACE: namespace }),
-    ...(duties.functionUrl && { LATCH_FUNCTION_URL: duties.functionUrl }),
+    ...(needs.queue && { LATCH_STATE_NAMESPACE: namespace }),
+    ...(needs.functionUrl && { LATCH_FUNCTION_URL: needs.functionUrl }),
     ...target.env,
   }).filter(([name]) => {
-    if (QUEUE_SETTINGS.includes(name)) return duties.queue;
-    if (name === "LATCH_FUNCTION_URL") return duties.functionUrl !== undefined;
+    if (QUEUE_SETTINGS.includes(name)) return needs.queue;
+    if (name === "LATCH_FUNCTION_URL") return needs.functionUrl !== undefined;
     return !variables.some((variable) => variable.name === name);
   });
   const own = variables.map(({ name, secret, required, value }) => {
@@ -52,10 +52,10 @@ export function environmentOf(target: Target, duties: Duties): { env: object[]; 
   });
   const env = [
     ...given.map(([name, value]) => literal(name, value)),
-    reference("LATCH_TOKEN", true, duties.needsToken ?? false),
-    ...(duties.passes ? own : []),
+    reference("LATCH_TOKEN", true, needs.needsToken ?? false),
+    ...(needs.passes ? own : []),
   ];
-  if (!duties.queue || !settings.LATCH_QUEUE_URL) return { env };
+  if (!needs.queue || !settings.LATCH_QUEUE_URL) return { env };
   return { env, envFrom: [{ secretRef: { name: `${app.name}-aws`, optional: true } }] };
 }
 

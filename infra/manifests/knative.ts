@@ -12,7 +12,7 @@ import {
   type Workload,
 } from "./workload.ts";
 
-/** The most that Knative accepts. */
+/** The upper limit that Knative sets. */
 const MAX_CONCURRENCY = 1000;
 
 /** A Knative Service that runs passes, and the watcher that calls it. */

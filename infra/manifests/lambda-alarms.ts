@@ -10,7 +10,7 @@ export const HAS_ALARM_EMAIL = { "Fn::Not": [{ "Fn::Equals": [EMAIL, ""] }] };
 const PATIENCE = 300;
 const LONGEST_DELAY = 900;
 
-/** Alarms on the queues of functions with these timeouts in seconds, and the topic that they tell. */
+/** Alarms on the queues of functions with these timeouts in seconds, and the SNS topic that they notify. */
 export function alarmResources(timeouts: { reconcile: number; timer: number }): object {
   const [wakeups, timers] = [visibilityOf(timeouts.reconcile), visibilityOf(timeouts.timer) + LONGEST_DELAY];
   return {
@@ -36,7 +36,7 @@ function deadLetters(queue: string, fn: string): object {
   });
 }
 
-/** By age and not by depth, which a harmless burst raises and a stopped function on a quiet cluster does not. */
+/** Alarms on the oldest message's age. Depth would rise in a harmless burst, and miss a stopped function when idle. */
 function backlog(queue: string, fn: string, seconds: number): object {
   return alarm(queue, {
     AlarmDescription: `A message has waited over ${seconds} s. Check that the ${fn} function's trigger is enabled, and read its log and its Errors and Throttles metrics. If it is only busy, raise its concurrency.`,

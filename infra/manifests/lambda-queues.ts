@@ -5,7 +5,7 @@ const DAY = 86_400;
 /** How many invocations a message may crash before it is dead-lettered. A failed pass is no crash. */
 export const RECEIVES = 5;
 
-/** Outlasts an invocation that starts late. AWS suggests six times, but a crash holds its keys for this long. */
+/** The visibility timeout covers a late start. AWS suggests six function timeouts, but a crash locks keys this long. */
 export const visibilityOf = (timeout: number): number => 2 * timeout;
 
 /** The queues, for functions with these timeouts in seconds. */

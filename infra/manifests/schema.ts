@@ -18,7 +18,7 @@ interface Place {
   marked: Place[];
 }
 
-/** A recursive schema that is built by a function never repeats itself, so depth gives it away. */
+/** A recursive schema that is built by a function never repeats an object, so only its depth shows the recursion. */
 const DEEPEST = 200;
 
 const INSTEAD: Record<string, string> = {
@@ -31,8 +31,8 @@ const INSTEAD: Record<string, string> = {
 };
 
 /**
- * The structural schema of a resource's spec or status. It admits and keeps all that zod does, and is as strict as a
- * CRD can be short of that.
+ * The structural schema of a resource's spec or status. It accepts and stores every value that zod accepts, and
+ * otherwise is as strict as a CRD can be.
  */
 export function structuralOf(kind: string, part: "spec" | "status", schema: Schema | undefined): Structural {
   if (!schema) return ANY_OBJECT;

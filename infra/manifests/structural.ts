@@ -97,7 +97,7 @@ export function keeps(node: Structural, value: unknown): boolean {
   });
 }
 
-/** One node that admits and keeps all that either does. */
+/** A node that accepts and stores every value that either of two nodes does. */
 export function either(a: Structural, b: Structural): Structural {
   if (a[HOLDS] === "nothing") return a.nullable ? orNull(b) : b;
   if (b[HOLDS] === "nothing") return either(b, a);
@@ -106,7 +106,7 @@ export function either(a: Structural, b: Structural): Structural {
   return a.nullable || b.nullable ? orNull(node) : node;
 }
 
-/** One node that admits what both do, and keeps what either does. */
+/** A node that accepts the values that both nodes accept, and stores the fields that either stores. */
 export function both(a: Structural, b: Structural): Structural {
   if (a.type === "object" && b.type === "object") {
     const node = joinObjects(a, b, [...new Set([...(a.required ?? []), ...(b.required ?? [])])]);

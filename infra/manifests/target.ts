@@ -24,7 +24,7 @@ export interface Target {
   namespace: string;
   /** The variables that the flags set, and those of kubelatch's that the app sets. */
   env: Record<string, string>;
-  /** What a host makes of `env`. */
+  /** `env` as a host would parse it. */
   settings: Settings;
 }
 
@@ -35,7 +35,7 @@ const SETTING_FLAGS = [
   ["LATCH_TIMER_QUEUE_URL", "timerQueueUrl", "--timer-queue-url"],
 ] as const;
 
-/** The probes, ports and roles rely on these. */
+/** Settings that `--env` may not change, as the probes, ports and roles rely on them. */
 const FIXED = ["PORT", "LATCH_HOST", "LATCH_STATE_NAMESPACE", "KUBECONFIG"];
 
 /** Checks the flags as a host would check its settings, so that a mistake shows now and not in a crashing pod. */

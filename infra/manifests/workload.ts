@@ -1,6 +1,6 @@
 import { SetupError } from "../../shared/util/setup-error.ts";
 import { IMAGE_FOLDER, IMAGE_USER } from "./dockerfile.ts";
-import { type Duties, environmentOf } from "./environment.ts";
+import { type ContainerNeeds, environmentOf } from "./environment.ts";
 import { labelsOf, type ManifestFlags, metadataOf, type Target } from "./target.ts";
 
 export const PORT = 8080;
@@ -9,7 +9,7 @@ export const PORT = 8080;
 const MARGIN_SECONDS = 60;
 
 /** What runs in a pod. */
-export interface Workload extends Duties {
+export interface Workload extends ContainerNeeds {
   /** Names the Deployment. */
   component: "run" | "watcher" | "worker" | "function";
   bundle: "run" | "watch" | "work" | "serve";

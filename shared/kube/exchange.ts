@@ -9,7 +9,7 @@ export type OnCancel = (cancel: (reason: unknown) => void) => () => void;
 /** Node fires a longer timeout at once. */
 const LONGEST_TIMEOUT = 2 ** 31 - 1;
 
-/** One attempt on the wire, from its first byte to the last of the reply. It is never repeated from here. */
+/** One attempt at a request, from sending it to the end of its reply. The transport decides whether to try again. */
 export class Exchange {
   /** Resolves with the reply's headers. */
   readonly response: Promise<IncomingMessage>;
@@ -28,14 +28,14 @@ export class Exchange {
       this.#reject = reject;
       request.on("response", (response) => {
         this.#answered = true;
-        response.on("error", (error) => this.#fail(lost(error)));
+        response.on("error", (error) => this.#fail(connectionFailed(error)));
         resolve(response.setEncoding("utf8"));
       });
     });
     request.on("error", (error: NodeJS.ErrnoException) => {
       const reset = error.code === "ECONNRESET" || error.code === "EPIPE";
       if (reset && request.reusedSocket && !this.#answered && !this.#failure) this.stale = true;
-      this.#fail(lost(error));
+      this.#fail(connectionFailed(error));
     });
     const expire = (): void =>
       this.#fail(new ConnectionError(`no complete answer from the API server within ${formatDuration(timeout)}`));
@@ -81,7 +81,7 @@ export class Exchange {
         yield line;
       }
     } catch (error) {
-      this.#fail(isConnectionError(error) ? error : lost(error as Error));
+      this.#fail(isConnectionError(error) ? error : connectionFailed(error as Error));
     } finally {
       this.#release();
     }
@@ -103,7 +103,7 @@ export class Exchange {
   }
 }
 
-function lost(cause: NodeJS.ErrnoException): ConnectionError {
+function connectionFailed(cause: NodeJS.ErrnoException): ConnectionError {
   const why = cause.message.trim() || cause.code;
   return new ConnectionError(`the connection to the API server failed: ${why}`, { cause });
 }

@@ -63,7 +63,7 @@ export async function checkConnection(transport: Transport): Promise<void> {
       shouldRetry: (error, failures) => failures < PROBE_ATTEMPTS && causeCode(error) === "ECONNRESET",
     });
   } catch (error) {
-    // A server that is only struggling has been reached, and whatever follows waits for it.
+    // An overloaded server has been reached, and the requests that follow are retried until it recovers.
     if (isApiError(error) && (error.code >= 500 || error.code === 429)) return;
     if (!isApiError(error, 404)) throw new SetupError(explainFailure(error, transport.server), { cause: error });
   }

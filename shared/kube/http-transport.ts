@@ -16,7 +16,7 @@ export interface TransportOptions {
 
 const DEFAULT_TIMEOUT = 30_000;
 const MAX_RETRIES = 5;
-/** For a 429 that names no delay. */
+/** How long to wait after a 429 that has no Retry-After. */
 const DEFAULT_WAIT = 1000;
 /** A request that is told to wait longer fails instead, with `retryAfter` for its caller. */
 const LONGEST_WAIT = 60_000;
@@ -46,7 +46,7 @@ export function httpTransport(credentials: Credentials, options: TransportOption
   }
 
   /** The identity to send, once `notBefore` and any pause have passed. */
-  async function ready(request: ApiRequest, notBefore: number, onCancel: OnCancel): Promise<Identity> {
+  async function awaitTurn(request: ApiRequest, notBefore: number, onCancel: OnCancel): Promise<Identity> {
     for (;;) {
       checkOpen(request);
       const due = Math.max(notBefore, pausedUntil);
@@ -55,7 +55,7 @@ export function httpTransport(credentials: Credentials, options: TransportOption
         continue;
       }
       const pending = credentials.identity();
-      const identity = pending instanceof Promise ? await waitFor(pending.catch(unusable), onCancel) : pending;
+      const identity = pending instanceof Promise ? await waitFor(pending.catch(throwAsOutage), onCancel) : pending;
       if (Date.now() >= pausedUntil) return identity;
     }
   }
@@ -76,7 +76,7 @@ export function httpTransport(credentials: Credentials, options: TransportOption
     }
   }
 
-  /** Only what the server refused, or a read, is ever sent again: a write with no reply may have happened. */
+  /** A request is sent again only if it was refused or is a read, since a write with no reply may have happened. */
   async function send(request: ApiRequest, streaming: boolean): Promise<unknown> {
     // Any number of requests may share one signal.
     if (request.signal) setMaxListeners(0, request.signal);
@@ -91,7 +91,7 @@ export function httpTransport(credentials: Credentials, options: TransportOption
 
     async function attempt(): Promise<unknown> {
       exchange = undefined;
-      identity = await ready(request, notBefore, onCancel);
+      identity = await awaitTurn(request, notBefore, onCancel);
       if (refused && isSame(identity, refused.identity)) throw refused.error;
       request.beforeSend?.();
       checkOpen(request);
@@ -117,10 +117,11 @@ export function httpTransport(credentials: Credentials, options: TransportOption
       if (wait === undefined) return false;
       notBefore = Date.now() + Math.min(wait, LONGEST_WAIT);
       if (isApiError(error, 429)) pausedUntil = Math.max(pausedUntil, notBefore);
-      return wait <= LONGEST_WAIT && ++retries <= MAX_RETRIES;
+      retries++;
+      return wait <= LONGEST_WAIT && retries <= MAX_RETRIES;
     }
 
-    // `ready` does the waiting, since a 429 to another request can lengthen it.
+    // `awaitTurn` does the waiting, since a 429 to another request can lengthen it.
     return retry(attempt, { shouldRetry, delay: () => 0 });
   }
 
@@ -154,7 +155,7 @@ function isSame(one: Identity, other: Identity): boolean {
 }
 
 /** Credentials that cannot be fetched now may be later, so this is retried like any other outage. */
-function unusable(cause: unknown): never {
+function throwAsOutage(cause: unknown): never {
   throw new ConnectionError(messageOf(cause), { cause });
 }
 
@@ -168,14 +169,14 @@ function waitFor<T>(promise: Promise<T>, onCancel: OnCancel): Promise<T> {
 
 function waitUntil(due: number, onCancel: OnCancel): Promise<void> {
   let cancel: () => void;
-  const rung = new Promise<void>((ring) => {
-    cancel = setAlarm(due, ring);
+  const elapsed = new Promise<void>((resolve) => {
+    cancel = setAlarm(due, resolve);
   });
-  return waitFor(rung, onCancel).finally(() => cancel());
+  return waitFor(elapsed, onCancel).finally(() => cancel());
 }
 
 /** The server reads an apply as YAML, which refuses or folds some characters that JSON leaves as they are. */
 function encode(body: unknown): Buffer {
-  const spell = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  return Buffer.from(JSON.stringify(body).replace(/[\x7f-\x9f\u2028\u2029\ufffe\uffff]/g, spell));
+  const toEscape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return Buffer.from(JSON.stringify(body).replace(/[\x7f-\x9f\u2028\u2029\ufffe\uffff]/g, toEscape));
 }

@@ -20,8 +20,8 @@ export interface ApiRequest {
 }
 
 /**
- * The way to the API server. A reply outside 2xx rejects with an `ApiError`, and no reply with a `ConnectionError`.
- * Whatever limits, records or fakes a fault in requests wraps one of these.
+ * Sends requests to the API server. A reply outside 2xx rejects with an `ApiError`, and no reply with a `ConnectionError`.
+ * Rate limits, tracing and test faults are wrappers around a Transport.
  */
 export interface Transport {
   /** The server's URL, for messages. */

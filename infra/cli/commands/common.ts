@@ -30,7 +30,7 @@ export const oneOf =
   };
 
 /** An unset shell variable gives an empty value, which must not fall back to some other cluster. */
-function given(value: string): string {
+function nonEmpty(value: string): string {
   if (value.trim() === "") throw new InvalidArgumentError("It is empty: give a value, or leave the flag out.");
   return value;
 }
@@ -43,8 +43,8 @@ function namespaceName(value: string): string {
 /** Adds kubectl's `--kubeconfig`, `--context` and `-n`. */
 export function clusterOptions(command: Command, namespace = "the namespace (default: the context's)"): Command {
   return command
-    .option("--kubeconfig <file>", "the kubeconfig to use, instead of $KUBECONFIG", given)
-    .option("--context <name>", "the kubeconfig's context to use", given)
+    .option("--kubeconfig <file>", "the kubeconfig to use, instead of $KUBECONFIG", nonEmpty)
+    .option("--context <name>", "the kubeconfig's context to use", nonEmpty)
     .option("-n, --namespace <name>", namespace, namespaceName);
 }
 
@@ -56,22 +56,22 @@ export function outputOption(command: Command, formats = ["json"]): Command {
 }
 
 /**
- * Makes `action` the action of a command whose exit code is an answer: the 0 or 1 that it resolves to, or 2 if there
- * is none, as after bad usage or any error. The process ends once its output has been written.
+ * Makes `action` the action of a command that exits with the 0 or 1 that `action` resolves to, or with 2
+ * after bad usage or any error. The process ends once its output has been written.
  */
-export function answering<Args extends unknown[]>(
+export function actionWithExitCode<Args extends unknown[]>(
   command: Command,
   action: (...args: Args) => Promise<0 | 1>,
 ): Command {
   return command
     .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2))
     .action(async (...args) => {
-      let complaint = "";
+      let errorText = "";
       const code = await action(...(args as Args)).catch((error: unknown) => {
-        complaint = `kubelatch: ${printableLines(describe(error))}\n`;
+        errorText = `kubelatch: ${printableLines(describe(error))}\n`;
         return 2;
       });
-      process.stdout.write("", () => process.stderr.write(complaint, () => process.exit(code)));
+      process.stdout.write("", () => process.stderr.write(errorText, () => process.exit(code)));
     });
 }
 

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { DiffFlags } from "../../inspect/diff/diff.ts";
-import { answering, appCommand, clusterOptions, outputOption } from "./common.ts";
+import { actionWithExitCode, appCommand, clusterOptions, outputOption } from "./common.ts";
 
 const NOTES = `
 Every write to the cluster is a server-side dry run. Nothing else is held back:
@@ -24,7 +24,7 @@ export function addDiff(program: Command): void {
     .argument("<object...>", "KIND/NAME or KIND NAME")
     .option("-c, --controller <name>", "run only this one of the kind's controllers")
     .addHelpText("after", NOTES);
-  answering(outputOption(clusterOptions(command)), async (words: string[], flags: DiffFlags) => {
+  actionWithExitCode(outputOption(clusterOptions(command)), async (words: string[], flags: DiffFlags) => {
     const { diff } = await import("../../inspect/diff/diff.ts");
     return diff(words, flags);
   });

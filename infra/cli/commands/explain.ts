@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import type { ClusterFlags, OutputFlags } from "../../terminal/flags.ts";
-import { answering, clusterOptions, examples, outputOption } from "./common.ts";
+import { actionWithExitCode, clusterOptions, examples, outputOption } from "./common.ts";
 
 const EXIT_CODES =
   "\nIt only reads. It exits with 0 if the object is ready or has finished, 1 if not,\nand 2 if it cannot tell.";
@@ -21,8 +21,11 @@ export function addExplain(program: Command): void {
         "kubelatch explain jobset/shards -o json | jq .verdict",
       ),
     );
-  answering(outputOption(clusterOptions(command)), async (words: string[], flags: ClusterFlags & OutputFlags) => {
-    const { explain } = await import("../../inspect/explain/explain.ts");
-    return explain(words, flags);
-  });
+  actionWithExitCode(
+    outputOption(clusterOptions(command)),
+    async (words: string[], flags: ClusterFlags & OutputFlags) => {
+      const { explain } = await import("../../inspect/explain/explain.ts");
+      return explain(words, flags);
+    },
+  );
 }

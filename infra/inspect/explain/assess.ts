@@ -1,7 +1,7 @@
 import { type Condition, type KubeObject, resourceName } from "../../../shared/kube/types.ts";
 import { conditionsOf, findCondition } from "../../../shared/reconcile/status/conditions.ts";
 import { isObject } from "../../../shared/util/json.ts";
-import type { Served } from "../discovery.ts";
+import type { ServedKind } from "../discovery.ts";
 import { PAUSED_ANNOTATION } from "../listing.ts";
 import { BUILT_INS } from "./built-ins.ts";
 import { finalizersOf } from "./finalizers.ts";
@@ -26,14 +26,14 @@ const PHASES: [State, RegExp][] = [
   ["progressing", /^(Inqueue|Unknown|\w+ing)$/],
 ];
 
-/** Conditions for which False is the good news. */
+/** Condition types whose healthy value is False. */
 const NEGATIVE = /Fail|Error|Degraded|Stalled|Suspended|Paused|Pressure|Unavailable|Limited|Progress|ing(JobSet)?$/;
 
 /** Kinds that run to an end, and have no condition until they do. */
-const RUNS = ["jobsets.jobset.x-k8s.io"];
+const RUN_TO_COMPLETION = ["jobsets.jobset.x-k8s.io"];
 
 /** Kubernetes' own groups have no dot, or end in k8s.io. The Gateway API is the CRD that does too. */
-export const isBuiltIn = ({ kind: { group } }: Served): boolean =>
+export const isBuiltIn = ({ kind: { group } }: ServedKind): boolean =>
   !group.includes(".") || (group.endsWith(".k8s.io") && !group.startsWith("gateway."));
 
 /** The generation that the status describes, if it says. */
@@ -45,11 +45,11 @@ export function observedGeneration(object: KubeObject): number | undefined {
 }
 
 /** How an object stands, going by its own metadata and status. */
-export function assess(served: Served, object: KubeObject): Health {
+export function assess(served: ServedKind, object: KubeObject): Health {
   const { generation = 0, deletionTimestamp } = object.metadata;
   const paused = object.metadata.annotations?.[PAUSED_ANNOTATION] === "true";
   if (deletionTimestamp) {
-    const hold = holdOn(served, object);
+    const hold = whatBlocksDeletion(served, object);
     return { state: "deleting", detail: paused ? `${hold}; cleanup is ${PAUSED}` : hold };
   }
   if (paused) return { state: "suspended", detail: PAUSED };
@@ -65,7 +65,7 @@ export function assess(served: Served, object: KubeObject): Health {
     return { state: "unseen", detail: `its status is about generation ${observed}, and its spec is at ${generation}` };
   }
   const health = BUILT_INS.get(name)?.(object as never) ?? fromConditions(object) ?? fromPhase(object);
-  if (!health && RUNS.includes(name)) return { state: "progressing", detail: "running" };
+  if (!health && RUN_TO_COMPLETION.includes(name)) return { state: "progressing", detail: "running" };
   if (health && health.state !== "ready" && health.state !== "exists") return health;
   return fromOtherControllers(object) ?? health ?? { state: "exists", detail: "" };
 }
@@ -84,16 +84,16 @@ function fromOtherControllers(object: KubeObject): Health | undefined {
       const detail = `${type} is about generation ${observed}, and its spec is at ${generation}`;
       return { state: "unseen", detail, awaits: manager };
     }
-    // A wait and a terminal error look alike here.
+    // One False condition cannot tell a pending pass from a terminal error, so both count as blocked.
     if (!done) return { state: "blocked", detail: `${manager} reports ${type} as False: ${causeOf(report)}` };
   }
   return undefined;
 }
 
-function holdOn(served: Served, object: KubeObject): string {
+function whatBlocksDeletion(served: ServedKind, object: KubeObject): string {
   const held = finalizersOf(object).map(({ name, awaits }) => `finalizer ${name}, which awaits ${awaits}`);
   if (held.length === 0) return served.kind.kind === "Pod" ? "its kubelet has yet to stop it" : "its grace period runs";
-  // An older condition is about the object's life, not about its cleanup.
+  // A condition from before the deletion says nothing about the cleanup.
   const since = conditionsOf(object).filter(({ type, status, observedGeneration = 0, reason }) =>
     type.startsWith("Namespace")
       ? status === "True"
@@ -130,7 +130,7 @@ function fromConditions(object: KubeObject): Health | undefined {
   return underWay && as("progressing", underWay);
 }
 
-/** APIs from before conditions have a phase. Volcano's keep it in `state`, with any fault beside it. */
+/** Older APIs have a phase instead of conditions. Volcano's keep it in `status.state`, with a reason beside it. */
 function fromPhase({ status }: KubeObject): Health | undefined {
   const phase = [at(status, "phase"), at(status, "state", "phase"), at(status, "state")].find(
     (each) => typeof each === "string",

@@ -1,6 +1,6 @@
 import type { Kind, KubeObject } from "../../../shared/kube/types.ts";
 import { fieldIs } from "../listing.ts";
-import type { Survey } from "./survey.ts";
+import type { ListCache } from "./list-cache.ts";
 
 export interface EventSummary {
   /** `Kind/name` of the object that it is about. */
@@ -32,11 +32,11 @@ export function timeOf({ series, lastTimestamp, eventTime, metadata }: CoreEvent
 }
 
 /** An object's events, oldest first. Those of an earlier namesake are left out. */
-export async function eventsOf(survey: Survey, { kind, metadata }: KubeObject): Promise<CoreEvent[]> {
+export async function eventsOf(lists: ListCache, { kind, metadata }: KubeObject): Promise<CoreEvent[]> {
   const fields = metadata.uid
     ? fieldIs("involvedObject.uid", metadata.uid)
     : `${fieldIs("involvedObject.kind", kind)},${fieldIs("involvedObject.name", metadata.name)}`;
-  const events = await survey.list<CoreEvent>(CORE_EVENT, { namespace: metadata.namespace ?? "default", fields });
+  const events = await lists.list<CoreEvent>(CORE_EVENT, { namespace: metadata.namespace ?? "default", fields });
   return [...(events ?? [])].sort((one, other) => Date.parse(timeOf(one)) - Date.parse(timeOf(other)));
 }
 

@@ -2,17 +2,17 @@ import { controllerOf } from "../../../shared/define/identity.ts";
 import { apiVersionOf, type KubeObject } from "../../../shared/kube/types.ts";
 import { conditionsOf } from "../../../shared/reconcile/status/conditions.ts";
 import type { Cluster } from "../cluster.ts";
-import { discover, type Served } from "../discovery.ts";
+import { discover, type ServedKind } from "../discovery.ts";
 import { isSecret, readSecretMetadata } from "../listing.ts";
 import { locate } from "../locate.ts";
 import { observedGeneration } from "./assess.ts";
 import { byTime, type CoreEvent, type EventSummary, eventsOf, summarize } from "./events.ts";
 import { healthOf, passFailures } from "./failures.ts";
-import { familyOf, type Member } from "./family.ts";
 import { type Finalizer, finalizersOf } from "./finalizers.ts";
 import { type Health, isSettled, type State, textOf } from "./health.ts";
+import { ListCache } from "./list-cache.ts";
 import { type Manager, statusManagers } from "./managers.ts";
-import { Survey } from "./survey.ts";
+import { type TreeNode, treeOf } from "./tree.ts";
 import { culpritOf, titleOf, type Verdict, verdictOf } from "./verdict.ts";
 
 interface Reference {
@@ -64,17 +64,17 @@ export async function explanationOf(cluster: Cluster, words: string[]): Promise<
     isSecret(kind) ? readSecretMetadata(api, kind, address) : api.get(kind, address),
   );
   const { served, broken } = await discover(api);
-  const survey = new Survey(api);
-  for (const version of broken) survey.note("These APIs did not answer", version);
+  const lists = new ListCache(api);
+  for (const version of broken) lists.note("These APIs did not answer", version);
 
-  const root = await familyOf(survey, served, served.find((each) => each.kind === kind) as Served, object);
-  const ownEvents = await eventsOf(survey, object);
+  const root = await treeOf(lists, served, served.find((each) => each.kind === kind) as ServedKind, object);
+  const ownEvents = await eventsOf(lists, object);
   const failures = passFailures(ownEvents, object.metadata.generation);
   const failure = failures.findLast(({ isOver }) => !isOver);
   if (failure && !SAYS_MORE_THAN_A_FAILURE.includes(root.state)) Object.assign(root, healthOf(failure));
 
   const culprit = culpritOf(root);
-  const culpritEvents = culprit === root ? [] : await eventsOf(survey, culprit.object);
+  const culpritEvents = culprit === root ? [] : await eventsOf(lists, culprit.object);
   const summaries = (own: CoreEvent[]): EventSummary[] =>
     [
       ...own.map((event) => summarize(object, event)),
@@ -86,12 +86,12 @@ export async function explanationOf(cluster: Cluster, words: string[]): Promise<
   const { generation, creationTimestamp: created, deletionTimestamp: deleted, namespace } = object.metadata;
   const owner = controllerOf(object.metadata);
 
-  const childOf = (member: Member): Child => {
-    const { state, detail } = member;
-    const children = member.children.map(childOf);
-    const onPath = member === culprit || children.some((child) => child.onPath);
-    const title = titleOf(member.object, namespace);
-    return { ...referenceTo(member.object), title, state, detail, ...(onPath && { onPath }), children };
+  const childOf = (node: TreeNode): Child => {
+    const { state, detail } = node;
+    const children = node.children.map(childOf);
+    const onPath = node === culprit || children.some((child) => child.onPath);
+    const title = titleOf(node.object, namespace);
+    return { ...referenceTo(node.object), title, state, detail, ...(onPath && { onPath }), children };
   };
   return {
     context,
@@ -116,6 +116,6 @@ export async function explanationOf(cluster: Cluster, words: string[]): Promise<
     children: root.children.map(childOf),
     finalizers: finalizersOf(object),
     events: events.slice(-RECENT_EVENTS),
-    notes: survey.notes,
+    notes: lists.notes,
   };
 }

@@ -2,7 +2,7 @@ import { isObject } from "../../../shared/util/json.ts";
 
 /** The states that need nobody's attention. `exists` is for an object whose status says nothing about readiness. */
 const SETTLED = ["ready", "finished", "exists"] as const;
-/** The states that waiting alone may never end. */
+/** The states that may not clear by themselves. */
 const TROUBLED = ["stalled", "retrying", "blocked", "unseen"] as const;
 
 export type State =
@@ -21,7 +21,8 @@ export const isTroubled = ({ state }: Health): boolean => TROUBLED.some((each) =
 
 /** A field as text. A CRD with no schema lets any value in. */
 export function textOf(value: unknown): string {
-  return typeof value === "string" ? value : value === undefined || value === null ? "" : JSON.stringify(value);
+  if (value === undefined || value === null) return "";
+  return typeof value === "string" ? value : JSON.stringify(value);
 }
 
 /** The value at a path, or `undefined` where the object has another shape. */

@@ -6,12 +6,12 @@ import { paint, type Style } from "../../terminal/paint.ts";
 /** Text in one style. */
 export type Span = string | [Style, string];
 
-/** In bytes. The JSON has every message whole. */
-const LONGEST = 700;
+/** Longer text is cut to this many bytes. `-o json` has every message whole. */
+const LONGEST_MESSAGE = 700;
 
 /**
- * Lays out `spans` after `lead`, in lines of at most `width` columns that go on under `hang`. All text passes through here,
- * and is made safe for a terminal before it is measured.
+ * Wraps `spans` into lines of at most `width` columns. The first line starts with `lead`, and the others with `hang`.
+ * All printed text passes through here, and is made safe for a terminal before it is measured.
  */
 export function flow(width: number, lead: string, hang: string, ...spans: Span[]): string[] {
   const lines: string[] = [];
@@ -23,7 +23,7 @@ export function flow(width: number, lead: string, hang: string, ...spans: Span[]
     word.startsWith(" ") || stringWidth(word) <= room ? [word] : wrapAnsi(word, room, { hard: true }).split("\n");
   for (const span of spans) {
     const [style, raw] = typeof span === "string" ? [undefined, span] : span;
-    const text = printable(truncate(raw.replace(/[\r\n\t]+/g, " "), LONGEST));
+    const text = printable(truncate(raw.replace(/[\r\n\t]+/g, " "), LONGEST_MESSAGE));
     for (const word of (text.match(/ +|[^ ]+/g) ?? []).flatMap(pieces)) {
       if (word.startsWith(" ")) {
         gap += word;
@@ -32,7 +32,9 @@ export function flow(width: number, lead: string, hang: string, ...spans: Span[]
       const columns = stringWidth(word);
       if (used + gap.length + columns > width && line !== lead) {
         lines.push(line);
-        [line, used, gap] = [hang, hang.length, ""];
+        line = hang;
+        used = hang.length;
+        gap = "";
       }
       line += gap + (style ? paint(style, word) : word);
       used += gap.length + columns;

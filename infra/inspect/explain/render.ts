@@ -1,8 +1,8 @@
 import { paint, type Style } from "../../terminal/paint.ts";
 import type { Child, Explanation } from "./explanation.ts";
-import { HEALTHY_SHOWN } from "./family.ts";
 import { causeOf, isSettled, isTroubled, type State } from "./health.ts";
 import { column, flow, type Span } from "./layout.ts";
+import { HEALTHY_SHOWN } from "./tree.ts";
 import { ageOf } from "./verdict.ts";
 
 const UNHEALTHY_SHOWN = 6;
@@ -11,7 +11,8 @@ const NOTED_KINDS = 6;
 function styleOf(state: State): Style {
   const health = { state, detail: "" };
   if (isTroubled(health) || state === "failed") return "red";
-  return state === "exists" ? "dim" : isSettled(health) ? "green" : "yellow";
+  if (state === "exists") return "dim";
+  return isSettled(health) ? "green" : "yellow";
 }
 
 const ago = (time: string | undefined): string => ageOf(time) && `${ageOf(time)} ago`;
@@ -23,7 +24,8 @@ export function render(explanation: Explanation, width: number): string {
   const section = (title: string, lines: string[]): string[] =>
     lines.length > 0 ? ["", paint("bold", title), ...lines] : [];
   const pad = <T>(items: T[], text: (item: T) => string): ((text: string) => string) => column(items.map(text), 28);
-  const [types, managers] = [pad(conditions, ({ type }) => type), pad(statusManagers, ({ manager }) => manager)];
+  const types = pad(conditions, ({ type }) => type);
+  const managers = pad(statusManagers, ({ manager }) => manager);
   const ages = pad(events, ({ time }) => ago(time));
 
   const lines = [
@@ -75,12 +77,9 @@ export function render(explanation: Explanation, width: number): string {
 
 function heading({ object, context, generation: { latest, observed } }: Explanation): [string, string][] {
   const { kind, name, apiVersion, namespace, created, deleted, owner } = object;
-  const seen =
-    observed === undefined
-      ? "and its status does not say which was observed"
-      : observed < (latest ?? 0)
-        ? `NOT observed${observed ? `: its status is about ${observed}` : ""}`
-        : "observed";
+  let seen = "observed";
+  if (observed === undefined) seen = "and its status does not say which was observed";
+  else if (observed < (latest ?? 0)) seen = observed ? `NOT observed: its status is about ${observed}` : "NOT observed";
   const rows: [string, string | undefined][] = [
     ["Object", `${kind}/${name} (${apiVersion})`],
     ["Where", `${namespace ? `namespace ${namespace}, ` : ""}context ${context}`],

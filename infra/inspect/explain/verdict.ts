@@ -1,9 +1,9 @@
 import type { KubeObject } from "../../../shared/kube/types.ts";
 import { formatDuration } from "../../../shared/util/duration.ts";
 import type { EventSummary } from "./events.ts";
-import type { Member } from "./family.ts";
 import { causeOf, isSettled, isTroubled, type State } from "./health.ts";
 import { statusManagers } from "./managers.ts";
+import type { TreeNode } from "./tree.ts";
 
 export interface Verdict {
   state: State;
@@ -11,10 +11,10 @@ export interface Verdict {
   summary: string;
 }
 
-/** Their cause is in the object itself, whatever its children do. */
+/** States whose cause is in the object itself, whatever its children do. */
 const OWN_FAULT: State[] = ["stalled", "retrying", "unseen", "suspended"];
 
-const IS: Record<State, string> = {
+const PHRASES: Record<State, string> = {
   ready: "is ready",
   finished: "has finished",
   exists: "exists",
@@ -31,7 +31,8 @@ const IS: Record<State, string> = {
 /** How long ago, as kubectl's AGE column has it. Empty if `time` is not one. */
 export function ageOf(time: string | undefined, now = Date.now()): string {
   const ms = now - Date.parse(time ?? "");
-  return Number.isNaN(ms) ? "" : ms < 1000 ? "0s" : formatDuration(ms).replace(/\.\d/, "");
+  if (Number.isNaN(ms)) return "";
+  return ms < 1000 ? "0s" : formatDuration(ms).replace(/\.\d/, "");
 }
 
 /** `Kind/name`, with the namespace where it is not `home`. */
@@ -41,33 +42,33 @@ export function titleOf({ kind, metadata }: KubeObject, home: string | undefined
   return `${kind}/${metadata.name}${namespace === home ? "" : ` in ${namespace}`}`;
 }
 
-/** The descendant that best explains why `member` is as it is, or else `member` itself. */
-export function culpritOf(member: Member): Member {
-  const { state, children } = member;
-  if (OWN_FAULT.includes(state) || state === "finished") return member;
+/** The descendant that best explains why `node` is as it is, or else `node` itself. */
+export function culpritOf(node: TreeNode): TreeNode {
+  const { state, children } = node;
+  if (OWN_FAULT.includes(state) || state === "finished") return node;
   const causes = children.map((child) => ({ child, cause: culpritOf(child) }));
-  const first = (wanted: (child: Member, cause: Member) => boolean): Member | undefined =>
+  const first = (wanted: (child: TreeNode, cause: TreeNode) => boolean): TreeNode | undefined =>
     causes.find(({ child, cause }) => wanted(child, cause))?.cause;
-  if (state === "deleting") return first((child) => child.state === "deleting") ?? member;
-  if (state === "failed") return first((child) => child.state === "failed") ?? member;
+  if (state === "deleting") return first((child) => child.state === "deleting") ?? node;
+  if (state === "failed") return first((child) => child.state === "failed") ?? node;
   const trouble = first((_, cause) => isTroubled(cause));
-  if (trouble || state === "ready" || state === "blocked") return trouble ?? member;
-  // A failure is history once a sibling of its kind has taken its place, and always under a CronJob.
-  const current = ({ served }: Member): boolean =>
+  if (trouble || state === "ready" || state === "blocked") return trouble ?? node;
+  // A failed child no longer matters once a sibling of its kind has replaced it, and never does under a CronJob.
+  const current = ({ served }: TreeNode): boolean =>
     state !== "exists" && !children.some((other) => other.served === served && other.state === "progressing");
-  // A schedule is in order while one of its runs is under way.
-  const awaited = (child: Member): boolean =>
-    !isSettled(child) && child.state !== "failed" && member.object.kind !== "CronJob";
+  // A CronJob is not waiting for a Job that is still running.
+  const awaited = (child: TreeNode): boolean =>
+    !isSettled(child) && child.state !== "failed" && node.object.kind !== "CronJob";
   return (
     first((child) => child.state === "failed" && current(child)) ??
     first((child, cause) => awaited(child) && cause !== child) ??
     first(awaited) ??
-    member
+    node
   );
 }
 
-/** The latest warning about `member`, unless its status has moved on since or already says as much. */
-function warningOf({ object, state, detail }: Member, events: EventSummary[]): EventSummary | undefined {
+/** The latest warning about `node`, unless its status has moved on since or already says as much. */
+function warningOf({ object, state, detail }: TreeNode, events: EventSummary[]): EventSummary | undefined {
   const about = `${object.kind}/${object.metadata.name}`;
   const warning = events.findLast((event) => event.about === about && event.type === "Warning");
   if (!warning || detail.includes(warning.message.replace(/\.\.\.$/, ""))) return undefined;
@@ -76,7 +77,7 @@ function warningOf({ object, state, detail }: Member, events: EventSummary[]): E
   return open && Date.parse(warning.time) >= written ? warning : undefined;
 }
 
-export function verdictOf(root: Member, culprit: Member, events: EventSummary[]): Verdict {
+export function verdictOf(root: TreeNode, culprit: TreeNode, events: EventSummary[]): Verdict {
   const warning = warningOf(culprit, events);
   const { state, summary } = judge(root, culprit, warning !== undefined);
   const warned = warning ? ` Last warning, ${ageOf(warning.time)} ago: ${causeOf(warning)}` : "";
@@ -86,11 +87,11 @@ export function verdictOf(root: Member, culprit: Member, events: EventSummary[])
   };
 }
 
-function judge(root: Member, culprit: Member, warned: boolean): Verdict {
+function judge(root: TreeNode, culprit: TreeNode, warned: boolean): Verdict {
   const { state, detail, object } = root;
   const colon = (text: string): string => (text ? `: ${text}` : "");
   if (culprit !== root) {
-    const child = `${titleOf(culprit.object, object.metadata.namespace)}, which ${IS[culprit.state]}${colon(culprit.detail)}`;
+    const child = `${titleOf(culprit.object, object.metadata.namespace)}, which ${PHRASES[culprit.state]}${colon(culprit.detail)}`;
     if (state === "ready") return { state, summary: `Ready, but see ${child}` };
     if (state === "failed") return { state, summary: `Failed${colon(detail.replace(/\.$/, ""))}. See ${child}` };
     if (state === "deleting") return { state, summary: `Deleting: ${detail}. It still has ${child}` };
@@ -98,7 +99,7 @@ function judge(root: Member, culprit: Member, warned: boolean): Verdict {
     return { state: stuck ? "blocked" : "progressing", summary: `Waiting for ${child}` };
   }
   if (state === "unseen") {
-    // A controller that can report only through events has seen it.
+    // A Warning event shows that a controller has seen the object, though it wrote no status.
     if (warned) return { state: "blocked", summary: `Blocked: ${detail}` };
     const last =
       root.awaits ?? statusManagers(object).find(({ fields }) => fields.includes("observedGeneration"))?.manager;

@@ -115,7 +115,7 @@ export function checkKeyPair(cert: string, key: string | undefined, origin: stri
   }
 }
 
-/** A file's text, without its byte order mark. `what` and `fix` word the error. */
+/** A file's text, without its byte order mark. `what` and `fix` go into the error's message. */
 export async function readText(path: string, what: string, fix: string): Promise<string> {
   try {
     return new TextDecoder().decode(await readFile(path));

@@ -29,7 +29,7 @@ const FIXES: Partial<Record<number, string>> = {
   404: "Correct LATCH_EKS_CLUSTER or AWS_REGION.",
 };
 
-/** Asks EKS where a cluster's API server is, and which certificate authorities vouch for it. */
+/** Asks EKS where a cluster's API server is, and for its certificate authority. */
 export async function describeCluster(query: ClusterQuery): Promise<{ server: string; ca: string }> {
   const notFound = (why: string, fix: string): SetupError =>
     new SetupError(

@@ -5,7 +5,7 @@ import { type Credentials, cachedIdentity } from "./credentials.ts";
 import { describeCluster } from "./eks-cluster.ts";
 import { type AwsCredentials, eksToken } from "./eks-token.ts";
 
-/** A token lasts 15 minutes. The rest allows for a clock that is behind. */
+/** A token is used for 10 of its 15 minutes, which allows for a clock that is behind. */
 const TOKEN_LIFE = 600_000;
 /** How long before its credentials expire a token is replaced. */
 const MARGIN = 60_000;
