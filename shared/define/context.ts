@@ -53,6 +53,24 @@ export interface Ownership {
   adopt?: boolean;
 }
 
+/**
+ * A field of a child: `"spec.replicas"`, or segments, for keys with dots and for list items, as in
+ * `["spec", "ports", { name: "http" }, "nodePort"]`.
+ */
+export type FieldPath = string | readonly (string | Readonly<Record<string, string | number | boolean>>)[];
+
+export interface SyncOptions extends Ownership {
+  /** These fields are set when the child is created, and from then on keep their live value, whoever owns them. */
+  leave?: readonly FieldPath[];
+  /**
+   * When a change is refused as immutable, and a dry run shows that the replacement is valid, delete the child and
+   * create it again with its `leave` values. Whatever else it held is lost.
+   */
+  recreate?: boolean;
+}
+
+export interface ApplyOptions extends SyncOptions, Guard {}
+
 /** Fresh reads. An object that fails its own schema is given as it is stored. */
 export interface Reader {
   /** The object as it is now, or `undefined`. It looks in the primary's namespace unless told another. */
@@ -70,12 +88,14 @@ export interface Context<R extends Resource = Resource, S = Settings> extends Re
   /**
    * Makes a child match `object` by server-side apply, and returns it as it then is.
    * Fields applied before and now left out are dropped. An object that has another owner is never taken.
+   * A default or someone's edit that makes the result invalid is removed. If `object` can never be valid, this throws
+   * a `TerminalError`.
    */
-  apply<K extends Resource>(kind: K, object: InputOf<K>, options?: Guard & Ownership): Promise<ObjectOf<K>>;
+  apply<K extends Resource>(kind: K, object: InputOf<K>, options?: ApplyOptions): Promise<ObjectOf<K>>;
   /** Creates a child if it is absent, and never updates it. Gives `undefined` while our namesake is terminating. */
   ensure<K extends Resource>(kind: K, object: InputOf<K>, options?: Ownership): Promise<ObjectOf<K> | undefined>;
   /** Applies these children, and deletes this controller's others of that kind. Nothing else ever prunes. */
-  sync<K extends Resource>(kind: K, objects: readonly InputOf<K>[], options?: Ownership): Promise<ObjectOf<K>[]>;
+  sync<K extends Resource>(kind: K, objects: readonly InputOf<K>[], options?: SyncOptions): Promise<ObjectOf<K>[]>;
   /** Changes part of a child, or of its status, by merge patch: `null` removes. Gives `undefined` if it is gone. */
   patch<K extends Resource>(
     kind: K,

@@ -7,6 +7,8 @@ export const OWNER_LABEL = "kubelatch.dev/owner-uid";
 export const OWNER_ANNOTATION = "kubelatch.dev/owner";
 /** A hash of what was last applied, which tells the server's own defaults and spellings from a difference. */
 export const APPLIED_ANNOTATION = "kubelatch.dev/applied";
+/** With a suffix for each child, on a primary: the `leave` values of a child that is being recreated. */
+export const RECREATING_ANNOTATION = "kubelatch.dev/recreating";
 
 /** The names under which one controller writes. */
 export interface Identity {

@@ -70,8 +70,10 @@ export function alreadyApplied(wanted: unknown, live: unknown, set: FieldSet | u
     let previous = -1;
     return wanted.every((item) => {
       const which = tests.findIndex((test) => test(item));
-      const position = which < 0 ? -1 : live.findIndex(tests[which] ?? (() => false));
-      if (position <= previous) return false;
+      const isItem = tests[which] ?? (() => false);
+      const position = live.findIndex(isItem);
+      // An Update can leave one key in a list twice.
+      if (position <= previous || position !== live.findLastIndex(isItem)) return false;
       previous = position;
       return alreadyApplied(item, live[position], below(set, members[which] ?? ""), sameInput);
     });

@@ -84,19 +84,20 @@ export function createContext(pass: Pass, scope: Scope, primary: KubeObject, rep
     },
     async apply(kind, object, options = {}) {
       requireOwns(controller, kind);
-      const child = children.prepare(kind, object, options);
+      const desired = children.prepare(kind, object, options);
       try {
-        return await typed(kind, await children.apply(kind, child, options));
+        return await typed(kind, await children.apply(desired, options));
       } catch (error) {
         if (!primary.metadata.deletionTimestamp || !isTerminatingNamespace(error)) throw error;
         // It would have been deleted at once anyway, and the rest of the cleanup must still run.
+        const { child } = desired;
         const metadata = { ...child.metadata, uid: "", resourceVersion: "", creationTimestamp: "" };
         return typed(kind, { ...child, apiVersion: apiVersionOf(kind), kind: kind.kind, metadata });
       }
     },
     async ensure(kind, object, options = {}) {
       requireOwns(controller, kind);
-      const live = await children.ensure(kind, children.prepare(kind, object, options), options);
+      const live = await children.ensure(children.prepare(kind, object, options), options);
       return live && typed(kind, live);
     },
     async sync(kind, objects, options = {}) {

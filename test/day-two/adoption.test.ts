@@ -158,6 +158,15 @@ test("a child whose managedFields were wiped is repaired, and drops a field late
   expect((await ns.get(ConfigMap, "c")).data).toEqual({ a: "1", foreign: "1" });
 });
 
+test("an adopted child loses its owner reference when the controller stops asking for one", async ({ scene }) => {
+  const world = await scene(ConfigMap);
+  await world.pass(apply(child({})));
+  await restoreBoth(world);
+  await world.pass(apply(child({})));
+  expect(await world.pass(apply(child({}), { ownerReference: false }))).toMatchObject({ outcome: "done" });
+  expect(ownersOf(await world.ns.get(ConfigMap, "c"))).toBeUndefined();
+});
+
 test("patch and delete reach a restored child by name", async ({ scene }) => {
   const world = await scene(ConfigMap);
   const { ns, pass } = world;

@@ -1,5 +1,6 @@
-import { defineApp, defineController } from "kubelatch";
+import { defineApp, defineController, keyedList, withRules } from "kubelatch";
 import { test as base } from "vitest";
+import * as z from "zod";
 import { api, testNamespace } from "../support/cluster.ts";
 import { conditionOf, Rig } from "../support/rig.ts";
 
@@ -64,3 +65,34 @@ export const workload = (spec = {}, container = {}, pod = {}) => ({
   metadata: { name: "c" },
   spec: { selector: { matchLabels: { app: "c" } }, template: podTemplate(container, pod), ...spec },
 });
+
+export const service = (spec = {}) => ({
+  metadata: { name: "c" },
+  spec: { ports: [{ name: "http", port: 80 }], ...spec },
+});
+
+export const mainOf = ({ spec }) => spec.template.spec.containers.find(({ name }) => name === "main");
+
+/** A custom resource with a union, a keyed list with a second unique field, and an immutable field. */
+export const Issuer = new Rig().define({
+  kind: "Issuer",
+  spec: withRules(
+    z.object({
+      selfSigned: z.object({ crl: z.string().optional() }).optional(),
+      ca: z.object({ secret: z.string(), days: z.int().default(90) }).optional(),
+      vault: z.object({ path: z.string() }).optional(),
+      note: z.string().optional(),
+      region: z.string().max(9).optional(),
+      solvers: keyedList(z.object({ name: z.string().max(9), weight: z.int() }), "name")
+        .max(9)
+        .optional(),
+    }),
+    { rule: "[has(self.selfSigned), has(self.ca), has(self.vault)].filter(x, x).size() <= 1", message: "pick one" },
+    {
+      rule: "!has(self.solvers) || self.solvers.all(a, self.solvers.exists_one(b, a.weight == b.weight))",
+      message: "tie",
+    },
+    { rule: "!has(self.region) || !has(oldSelf.region) || self.region == oldSelf.region", message: "pick once" },
+  ),
+});
+await new Rig().install(Issuer);

@@ -113,6 +113,9 @@ export class Overlay implements Transport {
 
   async #write({ subresource, ...at }: Place, request: ApiRequest): Promise<KubeObject | undefined> {
     const { method, path } = request;
+    // A pass sends dry runs of its own, to learn why a child was refused. They leave nothing to remember.
+    const trial = request.query?.dryRun !== undefined;
+    if (trial && method === "POST") return this.#inner.request(request);
     if (method !== "PATCH" && method !== "DELETE") throw new Error(`a dry run cannot follow ${method} ${path}`);
     const entry = await this.#read({ ...at, subresource: undefined }, request);
     const { place, live, current } = entry;
@@ -120,6 +123,7 @@ export class Overlay implements Transport {
     requireFences(request, current);
     const created = this.written.filter((other) => !other.live && other.current).map((other) => other.place);
     const write = { transport: this.#inner, request, subresource, entry, created };
+    if (trial && current) return predictUpdate(write, current);
     try {
       if (!current) return keep(entry, await predictCreate(write));
       return keep(entry, await (method === "DELETE" ? predictDelete : predictUpdate)(write, current));

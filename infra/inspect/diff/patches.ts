@@ -13,17 +13,6 @@ export function mergePatched(value: unknown, patch: unknown): unknown {
   return Object.fromEntries(fields);
 }
 
-/** The merge patch that turns `from` into `to`. */
-export function mergePatchBetween(from: JsonObject, to: JsonObject): JsonObject {
-  const changed = Object.keys({ ...from, ...to }).filter((field) => !isDeepStrictEqual(from[field], to[field]));
-  return Object.fromEntries(
-    changed.map((field) => {
-      const [old, next] = [from[field], to[field]];
-      return [field, isObject(old) && isObject(next) ? mergePatchBetween(old, next) : (next ?? null)];
-    }),
-  );
-}
-
 export interface Step {
   op: string;
   path: string;

@@ -2,9 +2,12 @@ import { randomBytes, randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { isApiError } from "../../../shared/kube/errors.ts";
 import type { ApiRequest, Transport } from "../../../shared/kube/transport.ts";
-import type { KubeObject } from "../../../shared/kube/types.ts";
+import type { KubeObject, ManagedFields } from "../../../shared/kube/types.ts";
+import { mergeApply, mergePatchBetween } from "../../../shared/reconcile/children/merge.ts";
+import { allocatedFields } from "../../../shared/reconcile/children/refusals.ts";
+import { repairManager } from "../../../shared/reconcile/children/repair.ts";
 import { type JsonObject, toJson } from "../../../shared/util/json.ts";
-import { jsonPatched, mergePatchBetween, mergePatched } from "./patches.ts";
+import { jsonPatched, mergePatched } from "./patches.ts";
 import { type Place, pathTo } from "./place.ts";
 import { reapplied } from "./reapply.ts";
 
@@ -54,8 +57,15 @@ export async function predictCreate({ transport, request, entry, created }: Writ
     if (!isApiError(error)) throw error;
     error.message = error.message.replaceAll(alias, () => name);
     const needed = created.find((other) => error.message.includes(`"${other.name}" not found`));
-    if (!isApiError(error, 403, 404) || !(homeless || needed)) throw error;
-    notes.add(`the API server cannot check it until ${needed?.name ?? namespace} exists, so it is shown as sent`);
+    if (live && allocatedFields(error).length > 0) {
+      notes.add(
+        "the API server cannot check it while the old one holds its ports or addresses, so it is shown as sent",
+      );
+    } else if (isApiError(error, 403, 404) && (homeless || needed)) {
+      notes.add(`the API server cannot check it until ${needed?.name ?? namespace} exists, so it is shown as sent`);
+    } else {
+      throw error;
+    }
     const managedFields = [{ manager: String(request.query?.fieldManager), operation: "Apply" }];
     return withMetadata(given, { uid: randomUUID(), creationTimestamp: new Date().toISOString(), managedFields });
   }
@@ -77,7 +87,20 @@ export async function predictUpdate(write: Write, current: KubeObject): Promise<
 
   // Unfenced, so that nobody's edit can cause a conflict. The reply says which version it started from.
   const body = withMetadata(request.body as KubeObject, { resourceVersion: undefined });
-  const reply = await transport.request<KubeObject>({ ...request, body, accept: undefined });
+  let reply: KubeObject;
+  try {
+    reply = await transport.request<KubeObject>({ ...request, body, accept: undefined });
+  } catch (error) {
+    if (current === stored || !isApiError(error, 422) || subresource) throw error;
+    // The server merged with the stored object, and an earlier write may have removed what made that invalid.
+    const { metadata, ...content } = mergeApply(current, body, manager).merged;
+    const { apiVersion, kind, status } = current;
+    const merged = withMetadata(
+      { apiVersion, kind, status, ...content, metadata: current.metadata },
+      metadata as object,
+    );
+    return checked(write, stored, current, merged);
+  }
   if (current === stored && sameVersion(reply, stored)) return reply;
   return checked(write, stored, current, reapplied(current, reply, manager, subresource));
 }
@@ -100,10 +123,18 @@ async function checked(write: Write, stored: KubeObject, current: KubeObject, wa
   // It holds someone else's edit too, which must not pass for ours.
   if (!sameVersion(reply, stored)) return wanted;
   const plain = current === stored && isDeepStrictEqual(wanted.metadata.managedFields, stored.metadata.managedFields);
-  const { managedFields } = (plain ? reply : wanted).metadata;
+  const managedFields = plain ? reply.metadata.managedFields : withRepairRecord(wanted, reply, request);
   if (subresource) return withMetadata({ ...current, status: reply.status }, { managedFields });
   const status = isDeepStrictEqual(reply.status, stored.status) ? current.status : reply.status;
   return withMetadata({ ...reply, status }, { managedFields, deletionTimestamp: current.metadata.deletionTimestamp });
+}
+
+/** The managedFields of `wanted`. The apply that follows a repair needs the repair's record, which only `reply` has. */
+function withRepairRecord(wanted: KubeObject, reply: KubeObject, request: ApiRequest): ManagedFields[] | undefined {
+  const { managedFields } = wanted.metadata;
+  const manager = String(request.query?.fieldManager);
+  const record = reply.metadata.managedFields?.find((entry) => entry.manager === manager);
+  return record && manager.endsWith(repairManager("")) ? [...(managedFields ?? []), record] : managedFields;
 }
 
 /** What a delete would leave of `current`: nothing, or an object that is terminating. */

@@ -1,4 +1,4 @@
-import type { Ownership } from "../../define/context.ts";
+import type { SyncOptions } from "../../define/context.ts";
 import { TerminalError } from "../../define/errors.ts";
 import {
   APPLIED_ANNOTATION,
@@ -12,9 +12,20 @@ import type { Kind, KubeObject, OwnerReference } from "../../kube/types.ts";
 import { hash } from "../../util/hash.ts";
 import { isObject, type JsonObject, toJson } from "../../util/json.ts";
 import { formatKey } from "../common/outcome.ts";
+import { type Path, parsePaths, withoutPaths } from "./leave.ts";
 
 /** A child as it is sent. */
 export type Child = JsonObject & { metadata: InputMeta };
+
+/** A child that a controller has asked for. */
+export interface Desired {
+  kind: Kind;
+  child: Child;
+  /** The paths that keep their live value. */
+  leave: Path[];
+}
+
+export const isSecret = (kind: Kind): boolean => kind.kind === "Secret" && !kind.group;
 
 export function ownerLabels(identity: Identity, owner: KubeObject): Record<string, string> {
   return { [CONTROLLER_LABEL]: identity.label, [OWNER_LABEL]: owner.metadata.uid };
@@ -24,43 +35,69 @@ export function ownerReferenceTo({ apiVersion, kind, metadata }: KubeObject): Ow
   return { apiVersion, kind, name: metadata.name, uid: metadata.uid, controller: true, blockOwnerDeletion: true };
 }
 
-/** Places, labels and marks as owned what a controller gave. */
+/** Gives a controller's input its namespace, our labels and annotations, and its owner reference. */
 export function prepareChild(
   kind: Kind,
   input: unknown,
   identity: Identity,
   owner: KubeObject,
-  { ownerReference = true }: Ownership,
-): Child {
+  { ownerReference = true, leave: paths = [] }: SyncOptions,
+): Desired {
   if (!isObject(input) || !isObject(input.metadata) || !input.metadata.name) {
     throw invalid(`a child ${kind.kind} needs metadata.name, the same on every pass`);
   }
   const { apiVersion: _apiVersion, kind: _kind, status: _status, ...given } = toJson(input as Child);
-  const { name, labels, annotations, finalizers } = given.metadata;
-  const { uid } = owner.metadata;
-  const namespace = namespaceOf(kind, given.metadata, owner, ownerReference);
-  const references = (given.metadata.ownerReferences ?? []).filter((reference) => reference.uid !== uid);
+  const { name, labels, finalizers, ownerReferences } = given.metadata;
+  const references = (ownerReferences ?? []).filter((reference) => reference.uid !== owner.metadata.uid);
   if (ownerReference) references.push(ownerReferenceTo(owner));
-
-  const secret = kind.kind === "Secret" && !kind.group;
-  const content = secret ? withoutStringData(given) : given;
   const metadata = {
     name,
-    namespace,
+    namespace: namespaceOf(kind, given.metadata, owner, ownerReference),
     labels: { ...labels, ...ownerLabels(identity, owner) },
     finalizers: finalizers?.length ? finalizers : undefined,
     ownerReferences: references.length > 0 ? references : undefined,
   };
-  // The input may be a reading of the child, so the hash covers only what is sent, and never the last hash.
-  const { [APPLIED_ANNOTATION]: _applied, [OWNER_ANNOTATION]: _owner, ...theirs } = annotations ?? {};
-  const notes = {
+
+  let content: JsonObject = given;
+  let leave = parsePaths(paths, given);
+  if (isSecret(kind)) {
+    content = withoutStringData(given);
+    leave = leave.map((path) => (path[0] === "stringData" ? path.with(0, "data") : path));
+  }
+  // The input may be a reading of the child, so our own annotations in it are dropped.
+  const { [APPLIED_ANNOTATION]: _applied, [OWNER_ANNOTATION]: _owner, ...theirs } = given.metadata.annotations ?? {};
+  const unhashed = { ...content, metadata: { ...metadata, annotations: theirs } };
+  const annotations = toJson({
     ...theirs,
     [OWNER_ANNOTATION]: ownerReference ? undefined : formatKey(owner.metadata),
     // The server normalises nothing in a Secret, and a hash of one would let its values be guessed.
-    [APPLIED_ANNOTATION]: secret ? undefined : hash(sorted(toJson({ ...content, metadata, theirs }))),
+    [APPLIED_ANNOTATION]: isSecret(kind) ? undefined : hashOf(withoutPaths(unhashed, leave)),
+  });
+  const child = { ...content, metadata: { ...metadata, annotations: unlessEmpty(annotations) } };
+  return { kind, child: toJson(child) as Child, leave };
+}
+
+/** The hash is stored on children, so the shape that is hashed never changes. */
+function hashOf({ metadata: { annotations = {}, ...metadata }, ...content }: Child): string {
+  return hash(sorted(toJson({ ...content, metadata, theirs: annotations })));
+}
+
+/** `edited` with the labels and annotations that kubelatch gave `child`, which leaving either map must not affect. */
+export function withMarksOf(child: Child, edited: Child): Child {
+  if (edited === child) return child;
+  const marked = (field: "labels" | "annotations"): object | undefined => {
+    const theirs = Object.entries(edited.metadata[field] ?? {}).filter(([key]) => !MARKS.includes(key));
+    const ours = Object.entries(child.metadata[field] ?? {}).filter(([key]) => MARKS.includes(key));
+    return unlessEmpty(Object.fromEntries([...theirs, ...ours]));
   };
-  const noted = Object.values(notes).some((note) => note !== undefined);
-  return toJson({ ...content, metadata: { ...metadata, annotations: noted ? notes : undefined } }) as Child;
+  const metadata = { ...edited.metadata, labels: marked("labels"), annotations: marked("annotations") };
+  return toJson({ ...edited, metadata }) as Child;
+}
+
+const MARKS = [CONTROLLER_LABEL, OWNER_LABEL, OWNER_ANNOTATION, APPLIED_ANNOTATION];
+
+function unlessEmpty(map: object): object | undefined {
+  return Object.keys(map).length > 0 ? map : undefined;
 }
 
 /** The same value, with its fields in one order. */

@@ -1,19 +1,19 @@
-import type { Guard, Ownership, Target, Where } from "../../define/context.ts";
-import { APPLIED_ANNOTATION, appliedBy, CONTROLLER_LABEL, controllerOf, OWNER_LABEL } from "../../define/identity.ts";
+import type { ApplyOptions, Ownership, SyncOptions, Target, Where } from "../../define/context.ts";
+import { isTerminalError, TerminalError } from "../../define/errors.ts";
+import { pathOf } from "../../kube/api.ts";
 import { isApiError } from "../../kube/errors.ts";
-import { alreadyApplied } from "../../kube/managed-fields.ts";
 import { formatSelector } from "../../kube/selector.ts";
 import type { Kind, KubeObject } from "../../kube/types.ts";
-import { toJson } from "../../util/json.ts";
 import { settleAll } from "../../util/settle.ts";
+import { messageOf } from "../../util/text.ts";
 import { formatKey, NameTaken } from "../common/outcome.ts";
 import type { Pass } from "../common/pass-input.ts";
 import { listObjects } from "../common/reader.ts";
 import type { Scope } from "../common/scope.ts";
-import { inherit } from "../common/take-over.ts";
-import { type Child, ownerLabels, prepareChild } from "./child-object.ts";
+import { type Desired, ownerLabels, prepareChild } from "./child-object.ts";
 import { deleteObject, requireUnchanged, retryRaces } from "./edits.ts";
 import { ChildOwnership } from "./ownership.ts";
+import { ChildWriter } from "./writer.ts";
 
 export function isTerminatingNamespace(error: unknown): boolean {
   return isApiError(error, 403) && error.causes.includes("NamespaceTerminating");
@@ -25,50 +25,36 @@ export class Children {
   readonly #scope: Scope;
   readonly #owner: KubeObject;
   readonly #ownership: ChildOwnership;
+  readonly #writer: ChildWriter;
 
   constructor(pass: Pass, scope: Scope, owner: KubeObject) {
     this.#pass = pass;
     this.#scope = scope;
     this.#owner = owner;
     this.#ownership = new ChildOwnership(pass, scope, owner);
+    this.#writer = new ChildWriter(pass, scope, owner, this.#ownership);
   }
 
-  prepare(kind: Kind, input: unknown, options: Ownership): Child {
+  prepare(kind: Kind, input: unknown, options: SyncOptions): Desired {
     return prepareChild(kind, input, this.#pass.identity, this.#owner, options);
   }
 
-  /** `known` is a reading of it from this pass, if there is one. */
-  apply(kind: Kind, child: Child, options: Guard & Ownership, known?: KubeObject): Promise<KubeObject> {
-    const ownership = this.#ownership;
-    return this.#racing(kind, child, options, known, async (found) => {
-      requireUnchanged(this.#scope, options, found);
-      if (!found) return this.#create(kind, child);
-      let live = await this.#adopt(kind, found, true);
-      const wanted = this.#keepOrphaned(child, live);
-      if (!ownership.isMarked(live, wanted) || !ownership.hasApplied(live)) {
-        live = await ownership.adopt(kind, live, wanted);
-      }
-      if (this.#matches(wanted, live)) return live;
-      // With a uid, an apply can only update.
-      const { uid, resourceVersion } = live.metadata;
-      return this.#send(kind, wanted, options.ifUnchanged ? { uid, resourceVersion } : { uid });
+  /** `known` is a reading of the child from this pass, if there is one. */
+  apply(desired: Desired, options: ApplyOptions, known?: KubeObject): Promise<KubeObject> {
+    return this.#readAndWrite(desired, options, known, (live) => {
+      requireUnchanged(this.#scope, options, live);
+      return this.#writer.write(desired, live, options);
     });
   }
 
-  /** A primary that is being deleted must not put back the owner reference that an orphaning deletion removed. */
-  #keepOrphaned(child: Child, live: KubeObject): Child {
-    const { uid, deletionTimestamp } = this.#owner.metadata;
-    if (!deletionTimestamp || controllerOf(live.metadata)) return child;
-    const ownerReferences = child.metadata.ownerReferences?.filter((reference) => reference.uid !== uid);
-    return toJson({ ...child, metadata: { ...child.metadata, ownerReferences } });
-  }
-
-  ensure(kind: Kind, child: Child, options: Ownership): Promise<KubeObject | undefined> {
-    return this.#racing(kind, child, options, undefined, async (live) => {
-      if (!live) return this.#create(kind, child);
+  ensure(desired: Desired, options: Ownership): Promise<KubeObject | undefined> {
+    const { kind, child } = desired;
+    const ownership = this.#ownership;
+    return this.#readAndWrite(desired, options, undefined, async (live) => {
+      if (!live) return this.#writer.write(desired, undefined, {});
       if (live.metadata.deletionTimestamp) return undefined;
-      if (this.#ownership.isMarked(live, child)) return live;
-      return this.#ownership.adopt(kind, live, this.#keepOrphaned(child, live));
+      if (ownership.isMarked(live, child)) return live;
+      return ownership.adopt(kind, live, ownership.keepOrphaned(child, live));
     });
   }
 
@@ -84,51 +70,50 @@ export class Children {
 
   owned(kind: Kind, where: Where): Promise<KubeObject[]> {
     const { controller, identity } = this.#pass;
-    // With no status, nothing tells whether this owner's children have been adopted yet.
-    const unsure = controller.takeOver?.length && !controller.for.statusSubresource;
-    return this.#find(kind, where, unsure ? undefined : formatSelector(ownerLabels(identity, this.#owner)));
+    // With no status, nothing tells whether an earlier controller's children have been labelled yet.
+    const mayBeUnlabelled = controller.takeOver?.length && !controller.for.statusSubresource;
+    const selector = mayBeUnlabelled ? undefined : formatSelector(ownerLabels(identity, this.#owner));
+    return this.#find(kind, where, selector);
   }
 
   async #find(kind: Kind, where: Where, selector: string | undefined): Promise<KubeObject[]> {
-    const found = await listObjects(
-      this.#pass,
-      this.#scope.api,
-      kind,
-      { ...where, selector },
-      this.#owner.metadata.namespace,
-    );
+    const home = this.#owner.metadata.namespace;
+    const found = await listObjects(this.#pass, this.#scope.api, kind, { ...where, selector }, home);
     const ours = found.filter((object) => this.#ownership.isOurs(object));
-    return settleAll(ours, (object) => this.#adopt(kind, object, false));
+    return settleAll(ours, (object) => this.#ownership.label(kind, object));
   }
 
   /**
-   * A child that fails holds up no other. It holds up pruning only in its own namespace, where what is to go may be
-   * what it replaces, and a taken name does not even that. A dying namespace is passed over.
+   * A child that fails does not stop the others. It stops pruning in its own namespace, since an unwanted child there
+   * may be the one that it replaces. A taken name stops no pruning, and a terminating namespace is skipped.
    */
-  async sync(kind: Kind, inputs: readonly unknown[], options: Ownership): Promise<KubeObject[]> {
-    const wanted = new Map<string, Child>();
-    for (const child of inputs.map((input) => this.prepare(kind, input, options))) {
-      const name = formatKey(child.metadata);
+  async sync(kind: Kind, inputs: readonly unknown[], options: SyncOptions): Promise<KubeObject[]> {
+    const wanted = new Map<string, Desired>();
+    for (const input of inputs) {
+      const desired = this.prepare(kind, input, options);
+      const name = formatKey(desired.child.metadata);
       if (wanted.has(name)) throw new Error(`ctx.sync was given ${kind.kind} ${name} twice`);
-      wanted.set(name, child);
+      wanted.set(name, desired);
     }
     const owned = await this.owned(kind, { allNamespaces: options.ownerReference === false });
     const existing = new Map(owned.map((object) => [formatKey(object.metadata), object]));
 
-    const failures: { error: unknown; namespace: string | undefined }[] = [];
-    const applied = await settleAll([...wanted], ([name, child]) =>
-      this.apply(kind, child, options, existing.get(name)).catch((error: unknown) => {
-        const { namespace } = child.metadata;
-        const passedOver = namespace !== this.#owner.metadata.namespace && isTerminatingNamespace(error);
-        if (!passedOver) failures.push({ error, namespace });
+    const errors: unknown[] = [];
+    const notPruned = new Set<string | undefined>();
+    const applied = await settleAll([...wanted], ([name, desired]) =>
+      this.apply(desired, options, existing.get(name)).catch((error: unknown) => {
+        const { namespace } = desired.child.metadata;
+        if (namespace !== this.#owner.metadata.namespace && isTerminatingNamespace(error)) return;
+        errors.push(error);
+        if (!(error instanceof NameTaken)) notPruned.add(namespace);
       }),
     );
-    const held = failures.filter(({ error }) => !(error instanceof NameTaken)).map(({ namespace }) => namespace);
     const unwanted = owned.filter(
-      ({ metadata }) => !wanted.has(formatKey(metadata)) && !held.includes(metadata.namespace),
+      ({ metadata }) => !wanted.has(formatKey(metadata)) && !notPruned.has(metadata.namespace),
     );
     await settleAll(unwanted, (object) => deleteObject(this.#scope, kind, object));
-    if (failures[0]) throw failures[0].error;
+    // A terminal error would end the retries that another child still needs.
+    if (errors.length > 0) throw errors.find((error) => !isTerminalError(error)) ?? errors[0];
     return applied.filter((object) => object !== undefined);
   }
 
@@ -148,15 +133,19 @@ export class Children {
     });
   }
 
-  /** Reads the child and acts on it, again if the write finds that it was created, changed or replaced meanwhile. */
-  async #racing<T>(
-    kind: Kind,
-    child: Child,
-    options: Ownership,
+  /** Reads the child, and calls `write` if its name is ours to use. Both happen again after a lost race. */
+  async #readAndWrite<T>(
+    { kind, child }: Desired,
+    { adopt }: Ownership,
     known: KubeObject | undefined,
-    act: (live: KubeObject | undefined) => Promise<T>,
+    write: (live: KubeObject | undefined) => Promise<T>,
   ): Promise<T> {
     const { namespace } = child.metadata;
+    try {
+      pathOf(kind, child.metadata);
+    } catch (error) {
+      throw new TerminalError("InvalidChild", `a child's metadata can never be valid: ${messageOf(error)}`);
+    }
     if (namespace && this.#pass.namespaces?.includes(namespace) === false) {
       throw new Error(
         `${kind.kind} ${formatKey(child.metadata)} would be neither watched nor pruned: add its namespace to LATCH_NAMESPACES`,
@@ -164,42 +153,9 @@ export class Children {
     }
     return retryRaces(async (races) => {
       const live = races === 0 && known ? known : await this.#scope.api.get(kind, child.metadata);
-      const refusal = live && (await this.#ownership.refusal(kind, live, options.adopt));
+      const refusal = live && (await this.#ownership.refusal(kind, live, adopt));
       if (refusal) throw refusal;
-      return act(live);
+      return write(live);
     });
-  }
-
-  /** No object has resourceVersion 1, so this apply can only create. */
-  #create(kind: Kind, child: Child): Promise<KubeObject> {
-    return this.#send(kind, child, { resourceVersion: "1" });
-  }
-
-  #send(kind: Kind, child: Child, fence: object): Promise<KubeObject> {
-    const fenced = { ...child, metadata: { ...child.metadata, ...fence } };
-    return this.#scope.api.apply(kind, child.metadata, fenced, this.#pass.identity.manager);
-  }
-
-  /** Labels a child of ours that the watcher cannot see, and before an apply, inherits earlier managers' fields. */
-  async #adopt(kind: Kind, live: KubeObject, applying: boolean): Promise<KubeObject> {
-    const { controller, identity } = this.#pass;
-    const { labels = {}, resourceVersion } = live.metadata;
-    const managedFields = applying ? inherit(live, controller.takeOver ?? [], identity.manager, "") : undefined;
-    const unlabelled = !applying && !(labels[CONTROLLER_LABEL] && labels[OWNER_LABEL]);
-    if (!managedFields && !unlabelled) return live;
-    const metadata = {
-      resourceVersion,
-      managedFields,
-      labels: unlabelled ? ownerLabels(identity, this.#owner) : undefined,
-    };
-    return this.#scope.api.patch(kind, live.metadata, { metadata }, identity.manager);
-  }
-
-  #matches(child: Child, live: KubeObject): boolean {
-    const { name: _name, namespace: _namespace, ...metadata } = child.metadata;
-    const applied = metadata.annotations?.[APPLIED_ANNOTATION];
-    const sameInput = applied !== undefined && applied === live.metadata.annotations?.[APPLIED_ANNOTATION];
-    const set = appliedBy(live.metadata, this.#pass.identity.manager)?.fieldsV1;
-    return alreadyApplied({ ...child, metadata }, live, set, sameInput);
   }
 }

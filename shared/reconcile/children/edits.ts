@@ -16,7 +16,7 @@ export function retryRaces<T>(work: (races: number) => Promise<T>): Promise<T> {
 }
 
 export function isRace(error: unknown): boolean {
-  if (isApiError(error, 422)) return error.message.includes("metadata.uid");
+  if (isApiError(error, 422)) return error.fieldErrors.some(({ field }) => field === "metadata.uid");
   return isApiError(error, 409);
 }
 

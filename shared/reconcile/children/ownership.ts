@@ -6,12 +6,14 @@ import {
   OWNER_ANNOTATION,
   OWNER_LABEL,
 } from "../../define/identity.ts";
-import { type Kind, type KubeObject, resourceName } from "../../kube/types.ts";
+import { type Kind, type KubeObject, type OwnerReference, resourceName } from "../../kube/types.ts";
+import { toJson } from "../../util/json.ts";
 import { formatKey, NameTaken, PassEnded } from "../common/outcome.ts";
 import type { Pass } from "../common/pass-input.ts";
 import type { Scope } from "../common/scope.ts";
-import { claimFields } from "../common/take-over.ts";
+import { claimFields, inherit } from "../common/take-over.ts";
 import { type Child, ownerLabels, ownerReferenceTo } from "./child-object.ts";
+import { repairManager } from "./repair.ts";
 
 /** Decides which objects are one primary's children, and adopts and releases them. */
 export class ChildOwnership {
@@ -134,45 +136,79 @@ export class ChildOwnership {
    * Marks `live` as ours and makes us the only manager of the fields that `child` sets, without changing its content.
    * The write is fenced by resourceVersion, so of two primaries that race for it only one wins.
    */
-  async adopt(kind: Kind, live: KubeObject, child: Child): Promise<KubeObject> {
+  async adopt(kind: Kind, found: KubeObject, child: Child): Promise<KubeObject> {
     const { identity } = this.#pass;
-    const { resourceVersion, annotations, ownerReferences = [] } = live.metadata;
-    const reference = controllerOf(child.metadata);
-    const addsReference = reference?.uid === this.#owner.metadata.uid && !controllerOf(live.metadata);
-    if (!this.isMarked(live, child)) await this.#requireLivingOwner();
+    if (!this.isMarked(found, child)) await this.#requireLivingOwner();
+    const live = found.metadata.managedFields ? found : await this.#startTracking(kind, found);
+    const { annotations, ownerReferences = [] } = live.metadata;
+    const isToOwner = ({ uid }: OwnerReference): boolean => uid === this.#owner.metadata.uid;
+    const ourReference = child.metadata.ownerReferences?.filter(isToOwner) ?? [];
+    const otherReferences = ownerReferences.filter((reference) => !isToOwner(reference));
 
     // The hash vouches for the values that we manage, and those that we are about to claim may have been edited.
     const hash = child.metadata.annotations?.[APPLIED_ANNOTATION];
     const staleHash = hash !== undefined && hash === annotations?.[APPLIED_ANNOTATION];
-    const otherReferences = ownerReferences.filter(({ uid }) => uid !== reference?.uid);
     const metadata = {
-      resourceVersion,
       labels: ownerLabels(identity, this.#owner),
       annotations: {
         [OWNER_ANNOTATION]: child.metadata.annotations?.[OWNER_ANNOTATION] ?? null,
         [APPLIED_ANNOTATION]: staleHash ? null : undefined,
       },
-      ownerReferences: addsReference ? [...otherReferences, reference] : undefined,
+      ownerReferences: [...otherReferences, ...ourReference],
       managedFields: claimFields(live, child, identity.manager),
     };
-    return this.#scope.api.patch(kind, live.metadata, { metadata }, identity.manager);
+    return this.#patchMetadata(kind, live, metadata);
   }
 
-  /** Whether we have ever applied `live`. A child that was restored from a backup has no such record. */
-  hasApplied(live: KubeObject): boolean {
-    return appliedBy(live.metadata, this.#pass.identity.manager) !== undefined;
+  /** An object with no managedFields gets them at its first apply, even an empty one, as "before-first-apply". */
+  #startTracking(kind: Kind, live: KubeObject): Promise<KubeObject> {
+    const { name, uid, resourceVersion } = live.metadata;
+    const metadata = { name, uid, resourceVersion };
+    return this.#scope.api.apply(kind, live.metadata, { metadata }, this.#pass.identity.manager);
+  }
+
+  /** Adopts `found` if need be, and makes sure that our apply record holds all that leaving out should remove. */
+  async prepareForApply(kind: Kind, found: KubeObject, child: Child): Promise<KubeObject> {
+    const { controller, identity } = this.#pass;
+    const earlier = [...(controller.takeOver ?? []), repairManager(identity.manager)];
+    const managedFields = inherit(found, earlier, identity.manager, "");
+    const live = managedFields ? await this.#patchMetadata(kind, found, { managedFields }) : found;
+    // A child that was restored from a backup has no record of ours, even if the restore kept its owner.
+    const recorded = appliedBy(live.metadata, identity.manager) !== undefined;
+    // An apply does not remove an owner reference that an adoption added.
+    const dropsReference = controllerOf(live.metadata) && !controllerOf(child.metadata);
+    return recorded && !dropsReference && this.isMarked(live, child) ? live : this.adopt(kind, live, child);
+  }
+
+  /** A primary that is being deleted must not put back the owner reference that an orphaning deletion removed. */
+  keepOrphaned(child: Child, live: KubeObject): Child {
+    const { uid, deletionTimestamp } = this.#owner.metadata;
+    if (!deletionTimestamp || controllerOf(live.metadata)) return child;
+    const ownerReferences = child.metadata.ownerReferences?.filter((reference) => reference.uid !== uid);
+    return toJson({ ...child, metadata: { ...child.metadata, ownerReferences } });
+  }
+
+  /** Labels a child of ours that the watcher cannot see, such as an earlier controller's. */
+  async label(kind: Kind, live: KubeObject): Promise<KubeObject> {
+    const { labels = {} } = live.metadata;
+    if (labels[CONTROLLER_LABEL] && labels[OWNER_LABEL]) return live;
+    return this.#patchMetadata(kind, live, { labels: ownerLabels(this.#pass.identity, this.#owner) });
   }
 
   /** Removes all that marks `live` as ours. */
   async release(kind: Kind, live: KubeObject): Promise<void> {
-    const { resourceVersion, ownerReferences } = live.metadata;
+    const { ownerReferences } = live.metadata;
     const metadata = {
-      resourceVersion,
       labels: { [CONTROLLER_LABEL]: null, [OWNER_LABEL]: null },
       annotations: { [OWNER_ANNOTATION]: null, [APPLIED_ANNOTATION]: null },
       ownerReferences: ownerReferences?.filter(({ uid }) => uid !== this.#owner.metadata.uid),
     };
-    await this.#scope.api.patch(kind, live.metadata, { metadata }, this.#pass.identity.manager);
+    await this.#patchMetadata(kind, live, metadata);
+  }
+
+  #patchMetadata(kind: Kind, live: KubeObject, changes: object): Promise<KubeObject> {
+    const metadata = { ...changes, resourceVersion: live.metadata.resourceVersion };
+    return this.#scope.api.patch(kind, live.metadata, { metadata }, this.#pass.identity.manager);
   }
 
   /**

@@ -1,4 +1,4 @@
-import { appliedBy, CONTROLLER_LABEL } from "../../define/identity.ts";
+import { appliedBy } from "../../define/identity.ts";
 import { below, type FieldSet, itemTest, membersOf } from "../../kube/managed-fields.ts";
 import type { KubeObject, ManagedFields } from "../../kube/types.ts";
 import { isObject } from "../../util/json.ts";
@@ -35,8 +35,7 @@ export function inherit(
  */
 export function claimFields(object: KubeObject, wanted: object, manager: string): ManagedFields[] {
   const ours = appliedBy(object.metadata, manager);
-  // The API server drops an empty record, and with no record left it would give every field to "before-first-apply".
-  let claimed = union(ours?.fieldsV1 ?? {}, { "f:metadata": { "f:labels": { [`f:${CONTROLLER_LABEL}`]: {} } } });
+  let claimed = ours?.fieldsV1 ?? {};
   const others: ManagedFields[] = [];
   for (const entry of object.metadata.managedFields ?? []) {
     if (entry === ours) continue;
@@ -56,16 +55,18 @@ function split(set: FieldSet, value: unknown): { inside?: FieldSet; outside?: Fi
   let inside: FieldSet | undefined = "." in set ? { ".": {} } : undefined;
   let outside: FieldSet | undefined;
   for (const member of members) {
-    const parts = split(below(set, member) ?? {}, memberValue(value, member));
+    const parts = split(below(set, member) ?? {}, memberValue(value, member, members));
     if (parts.inside) inside = { ...inside, [member]: parts.inside };
     if (parts.outside) outside = { ...outside, [member]: parts.outside };
   }
   return { inside, outside };
 }
 
-function memberValue(value: unknown, member: string): unknown {
+function memberValue(value: unknown, member: string, members: string[]): unknown {
   if (member.startsWith("f:")) return isObject(value) ? value[member.slice(2)] : undefined;
-  return Array.isArray(value) ? value.find(itemTest(member)) : undefined;
+  // An item that leaves a key field to the server, such as a port's protocol, may fit someone else's item as well.
+  const isUnambiguous = (item: unknown): boolean => members.filter((each) => itemTest(each)(item)).length === 1;
+  return Array.isArray(value) ? value.filter(itemTest(member)).find(isUnambiguous) : undefined;
 }
 
 export function union(one: FieldSet, other: FieldSet): FieldSet {

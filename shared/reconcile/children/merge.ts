@@ -1,0 +1,157 @@
+import { isDeepStrictEqual } from "node:util";
+import { appliedBy } from "../../define/identity.ts";
+import { below, type FieldSet, itemTest, membersOf } from "../../kube/managed-fields.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import { isObject, type JsonObject, toJson } from "../../util/json.ts";
+
+/** Where a value is in the merged object: field names and list indexes. */
+export type Location = readonly string[];
+
+/** The records in managedFields at one place in an object. */
+interface Owners {
+  ours: FieldSet | undefined;
+  others: FieldSet[];
+}
+
+/** The part of an object that a merge covers: its content, labels and annotations. */
+export function contentOf(object: object): JsonObject {
+  const { apiVersion: _apiVersion, kind: _kind, status: _status, metadata, ...content } = object as KubeObject;
+  return toJson({ ...content, metadata: { labels: metadata.labels, annotations: metadata.annotations } });
+}
+
+/**
+ * What a server-side apply of `wanted` would make of `live`, and where that holds values that `wanted` does not set.
+ * The API server never shows a merge that it refuses. No schema is needed, as managedFields say how each part merges.
+ */
+export function mergeApply(
+  live: KubeObject,
+  wanted: object,
+  manager: string,
+): { merged: JsonObject; foreign: Location[] } {
+  const record = appliedBy(live.metadata, manager);
+  const others = (live.metadata.managedFields ?? []).filter((entry) => entry !== record);
+  const owners = { ours: record?.fieldsV1, others: others.map(({ fieldsV1 = {} }) => fieldsV1) };
+  const foreign: Location[] = [];
+  const merged = merge(contentOf(live), contentOf(wanted), owners, [], foreign) as JsonObject;
+  return { merged, foreign };
+}
+
+function merge(live: unknown, wanted: unknown, owners: Owners, location: Location, foreign: Location[]): unknown {
+  if (wanted === undefined) {
+    const rest = withoutOurs(live, owners);
+    if (rest !== undefined) foreign.push(location);
+    return rest;
+  }
+  const members = membersIn(owners);
+  if (Array.isArray(live) && Array.isArray(wanted) && members.length > 0) {
+    const merged: unknown[] = [];
+    for (const [liveItem, wantedItem] of pairItems(live, wanted, owners)) {
+      const item = merge(
+        liveItem,
+        wantedItem,
+        ownersOfItem(owners, liveItem),
+        [...location, `${merged.length}`],
+        foreign,
+      );
+      if (item !== undefined) merged.push(item);
+    }
+    return merged;
+  }
+  const recorded = owners.ours !== undefined || owners.others.length > 0;
+  const atomic = recorded && members.length === 0 && location.length > 0;
+  if (!isObject(live) || !isObject(wanted) || atomic) return wanted;
+  return mapFields({ ...live, ...wanted }, (field) =>
+    merge(live[field], wanted[field], descend(owners, `f:${field}`), [...location, field], foreign),
+  );
+}
+
+/** What stays of a value that we no longer send. */
+function withoutOurs(live: unknown, owners: Owners): unknown {
+  if (!owners.ours) return live;
+  if (owners.others.length === 0) return undefined;
+  if (isObject(live)) return mapFields(live, (field) => withoutOurs(live[field], descend(owners, `f:${field}`)));
+  if (!Array.isArray(live)) return live;
+  return live.flatMap((item) => {
+    const { ours, others } = ownersOfItem(owners, item);
+    // An item goes whole unless another manager has the item itself, and then it needs its key.
+    if (!ours || others.some((other) => "." in other || membersOf(other).length === 0)) return [item];
+    return [];
+  });
+}
+
+/** Pairs live items with wanted ones by key. Ours take the order that we gave, and the others keep their places. */
+function pairItems(live: unknown[], wanted: unknown[], owners: Owners): [live: unknown, wanted: unknown][] {
+  const keyed = membersIn(owners).filter((member) => member.startsWith("k:"));
+  const keyFields = [...new Set(keyed.flatMap((member) => Object.keys(JSON.parse(member.slice(2)))))];
+  const keyOf = (item: unknown): string =>
+    JSON.stringify(isObject(item) && keyed.length > 0 ? keyFields.map((field) => item[field]) : item);
+  const wantedKeys = wanted.map(keyOf);
+  // An item as we send it may lack a key field that the server defaults, such as a port's protocol. Only our own
+  // record says what the default is.
+  const defaulted = membersOf(owners.ours).filter((member) => !wantedKeys.includes(keyOf(JSON.parse(member.slice(2)))));
+  const pairs = wanted.map((item): [unknown, unknown] => {
+    const member = defaulted.find((each) => itemTest(each)(item));
+    const exact = live.find((liveItem) => keyOf(liveItem) === keyOf(item));
+    return [exact ?? (member && live.find(itemTest(member))), item];
+  });
+  // An Update can leave one key in a list twice, and an apply replaces both.
+  const pairedKeys = new Set(pairs.map(([liveItem]) => keyOf(liveItem)));
+  const slots = live.flatMap((item): [unknown, unknown][] =>
+    pairedKeys.has(keyOf(item)) ? pairs.splice(0, 1) : [[item, undefined]],
+  );
+  return [...slots, ...pairs];
+}
+
+function membersIn({ ours, others }: Owners): string[] {
+  return [ours, ...others].flatMap(membersOf);
+}
+
+function descend({ ours, others }: Owners, member: string): Owners {
+  return { ours: below(ours, member), others: others.flatMap<FieldSet>((other) => below(other, member) ?? []) };
+}
+
+function ownersOfItem(owners: Owners, item: unknown): Owners {
+  return descend(owners, membersIn(owners).find((member) => itemTest(member)(item)) ?? "");
+}
+
+/** An object with the same fields and new values. `undefined` drops a field. */
+function mapFields(object: JsonObject, valueFor: (field: string) => unknown): JsonObject {
+  const fields = Object.keys(object).map((field) => [field, valueFor(field)]);
+  return Object.fromEntries(fields.filter(([, value]) => value !== undefined));
+}
+
+/** Splits a path such as `spec.ports[0].name`. */
+export function parseField(field: string): Location {
+  return field.split(/[.[\]]/).filter(Boolean);
+}
+
+export function valueAt(object: unknown, location: Location): unknown {
+  return location.reduce(
+    (value, name) => (isObject(value) || Array.isArray(value) ? (value as JsonObject)[name] : undefined),
+    object,
+  );
+}
+
+/** A copy of `value` without what is at `locations`. */
+export function without(value: unknown, locations: readonly Location[]): unknown {
+  if (locations.length === 0) return value;
+  if (locations.some((location) => location.length === 0)) return undefined;
+  const within = (item: unknown, name: string): unknown =>
+    without(
+      item,
+      locations.filter(([first]) => first === name).map((location) => location.slice(1)),
+    );
+  if (Array.isArray(value))
+    return value.map((item, index) => within(item, `${index}`)).filter((item) => item !== undefined);
+  return isObject(value) ? mapFields(value, (field) => within(value[field], field)) : value;
+}
+
+/** The merge patch that turns `from` into `to`. */
+export function mergePatchBetween(from: JsonObject, to: JsonObject): JsonObject {
+  return mapFields({ ...from, ...to }, (field) => {
+    const old = from[field];
+    const next = to[field];
+    if (isDeepStrictEqual(old, next)) return undefined;
+    return isObject(old) && isObject(next) ? mergePatchBetween(old, next) : (next ?? null);
+  });
+}
