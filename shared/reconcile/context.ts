@@ -66,8 +66,8 @@ export function createContext(pass: Pass, scope: Scope, primary: KubeObject, rep
     if (!live || anyObject || !includesKind(controller.owns, kind)) return live;
     const refusal = await children.refusal(kind, live);
     if (!refusal) return live;
-    // A stranger that merely has the name of a child that we want gone leaves nothing to do.
-    if (verb === "delete" && !uid) return undefined;
+    // There is nothing to delete if someone else's object merely has the name, or if the object is going anyway.
+    if (verb === "delete" && (!uid || live.metadata.deletionTimestamp)) return undefined;
     throw refusal;
   }
 

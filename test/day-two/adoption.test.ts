@@ -180,9 +180,10 @@ test("patch and delete reach a restored child by name", async ({ scene }) => {
   await pass(apply(child({ a: "1", b: "1" })));
   await pass(apply(child({ a: "1" })));
   expect((await ns.get(ConfigMap, "c")).data).toEqual({ a: "1" });
-  await restoreBoth(world);
+  const { restored } = await restoreBoth(world, () => ({ finalizers: ["test.example/hold"] }));
   await pass((ctx) => ctx.delete(ConfigMap, child()));
-  expect(await ns.get(ConfigMap, "c")).toBeUndefined();
+  expect((await ns.get(ConfigMap, "c")).metadata.deletionTimestamp).toBeDefined();
+  expect(await pass((ctx) => ctx.delete(ConfigMap, restored))).toMatchObject({ outcome: "done" });
 });
 
 test("a released child is not listed, pruned or adopted again, and release works in finalize", async ({ scene }) => {
