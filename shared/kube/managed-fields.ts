@@ -22,7 +22,10 @@ export function itemTest(member: string): (item: unknown) => boolean {
   return (item) => isObject(item) && Object.entries(key).every(([field, value]) => (item[field] ?? value) === value);
 }
 
-/** The part of `live` that `set` owns. `others` tell an atomic value from an empty one that others have filled. */
+/**
+ * The part of `live` that `set` owns. A set with no members is either an atomic value or a map that was applied empty.
+ * If one of the `others`, the other managers' sets, has members there, it is the map.
+ */
 export function ownedPart(live: unknown, set: FieldSet, others: FieldSet[]): unknown {
   const members = membersOf(set);
   if (members.length === 0 && !others.some((other) => membersOf(other).length > 0)) return live;
@@ -50,15 +53,15 @@ const isZero = (value: unknown): boolean => !value || (typeof value === "object"
 
 /**
  * Whether applying `wanted` would change neither `live` nor what `set` owns of it. When in doubt, false.
- * `sameInput` says that `wanted` is what was last applied. Whoever changes a value takes it from its owner,
- * so a value that is still ours and yet differs is then only the server's way of spelling it.
+ * `sameInput` says that `wanted` is what was last applied. Whoever changes a value becomes its owner, so a
+ * value that is still ours and yet differs was then only normalised by the server, as "1024Mi" is to "1Gi".
  */
 export function alreadyApplied(wanted: unknown, live: unknown, set: FieldSet | undefined, sameInput = false): boolean {
-  // The server records no owner for an empty keyed list.
-  if (!set)
-    return wanted === null
-      ? live === undefined
-      : isEmptyList(wanted) && (isEmptyList(live) || (sameInput && live === undefined));
+  if (!set) {
+    if (wanted === null) return live === undefined;
+    // The server records no owner for an empty keyed list.
+    return isEmptyList(wanted) && (isEmptyList(live) || (sameInput && live === undefined));
+  }
   const members = membersOf(set);
   if (members.length === 0 && sameInput) return true;
   // Built-in kinds leave zero values out of what they store.
@@ -69,21 +72,20 @@ export function alreadyApplied(wanted: unknown, live: unknown, set: FieldSet | u
     const tests = members.map(itemTest);
     let previous = -1;
     return wanted.every((item) => {
-      const which = tests.findIndex((test) => test(item));
-      const isItem = tests[which] ?? (() => false);
+      const index = tests.findIndex((test) => test(item));
+      const isItem = tests[index] ?? (() => false);
       const position = live.findIndex(isItem);
       // An Update can leave one key in a list twice.
       if (position <= previous || position !== live.findLastIndex(isItem)) return false;
       previous = position;
-      return alreadyApplied(item, live[position], below(set, members[which] ?? ""), sameInput);
+      return alreadyApplied(item, live[position], below(set, members[index] ?? ""), sameInput);
     });
   }
   if (!isObject(wanted)) return false;
   const stored = isObject(live) ? live : {};
-  return (
-    members.every((member) => Object.hasOwn(wanted, member.slice(2))) &&
-    Object.entries(wanted).every(([field, value]) =>
-      alreadyApplied(value, stored[field], below(set, `f:${field}`), sameInput),
-    )
+  const dropsField = members.some((member) => !Object.hasOwn(wanted, member.slice(2)));
+  if (dropsField) return false;
+  return Object.entries(wanted).every(([field, value]) =>
+    alreadyApplied(value, stored[field], below(set, `f:${field}`), sameInput),
   );
 }

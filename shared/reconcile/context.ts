@@ -15,8 +15,11 @@ import type { Scope } from "./common/scope.ts";
 import { applyMetadata } from "./primary.ts";
 import type { Reporter } from "./status/reporter.ts";
 
-/** Getters in an object literal would be made anew for each pass, and keep all of it alive until a full collection. */
-class Readings {
+/**
+ * The getters of `ctx`. They are on a class because getters in an object literal are created anew for each pass, and
+ * keep that whole pass in memory until a full garbage collection.
+ */
+class ContextGetters {
   readonly #reporter: Reporter;
   readonly #scope: Scope;
 
@@ -45,7 +48,7 @@ export function createContext(pass: Pass, scope: Scope, primary: KubeObject, rep
   const children = new Children(pass, scope, primary);
 
   /** A fresh reading of an object that the controller may change, or `undefined` if it is gone or replaced. */
-  async function locate(
+  async function readForChange(
     kind: Resource,
     { metadata: { name, namespace = home, uid } }: Target,
     verb: "patch" | "delete",
@@ -57,13 +60,14 @@ export function createContext(pass: Pass, scope: Scope, primary: KubeObject, rep
     const anyObject = isPrimary || declaresUse(controller, kind, verb);
     requireAccess(controller, kind, "get");
     requireAccess(controller, kind, verb, subresource);
-    if (!anyObject && !includesKind(controller.owns, kind) && !subresource) requireOwns(controller, kind);
+    const ownsKind = includesKind(controller.owns, kind);
+    if (!anyObject && !subresource) requireOwns(controller, kind);
 
     const found = await scope.api.get(kind, { namespace, name });
-    const expected = isPrimary ? primary.metadata.uid : (uid ?? found?.metadata.uid);
-    const live = found?.metadata.uid === expected ? found : undefined;
+    const expectedUid = isPrimary ? primary.metadata.uid : (uid ?? found?.metadata.uid);
+    const live = found?.metadata.uid === expectedUid ? found : undefined;
     if (live || verb === "patch") requireUnchanged(scope, guard, live);
-    if (!live || anyObject || !includesKind(controller.owns, kind)) return live;
+    if (!live || anyObject || !ownsKind) return live;
     const refusal = await children.refusal(kind, live);
     if (!refusal) return live;
     // There is nothing to delete if someone else's object merely has the name, or if the object is going anyway.
@@ -71,11 +75,8 @@ export function createContext(pass: Pass, scope: Scope, primary: KubeObject, rep
     throw refusal;
   }
 
-  /** Whatever the controller goes on to catch, nothing may follow a failure of `work`. */
-  const vital = <T>(work: Promise<T>): Promise<T> => work.catch((error: Error) => scope.end(error));
-
   const { get, list } = createReader(pass, scope.api, home);
-  return Object.assign<Readings, Omit<Context, keyof Readings>>(new Readings(reporter, scope), {
+  return Object.assign<ContextGetters, Omit<Context, keyof ContextGetters>>(new ContextGetters(reporter, scope), {
     get,
     list,
     async owned(kind, where = {}) {
@@ -89,7 +90,7 @@ export function createContext(pass: Pass, scope: Scope, primary: KubeObject, rep
         return await typed(kind, await children.apply(desired, options));
       } catch (error) {
         if (!primary.metadata.deletionTimestamp || !isTerminatingNamespace(error)) throw error;
-        // It would have been deleted at once anyway, and the rest of the cleanup must still run.
+        // The namespace would delete the child at once anyway, so act as if it were created and let finalize go on.
         const { child } = desired;
         const metadata = { ...child.metadata, uid: "", resourceVersion: "", creationTimestamp: "" };
         return typed(kind, { ...child, apiVersion: apiVersionOf(kind), kind: kind.kind, metadata });
@@ -105,12 +106,13 @@ export function createContext(pass: Pass, scope: Scope, primary: KubeObject, rep
       return allTyped(kind, await children.sync(kind, objects, options));
     },
     async patch(kind, object, patch, options = {}) {
-      const live = await locate(kind, object, "patch", options);
-      const patched = live && (await patchObject(scope, kind, live, patch, { ...options, manager: identity.manager }));
+      const live = await readForChange(kind, object, "patch", options);
+      if (!live) return undefined;
+      const patched = await patchObject(scope, kind, live, patch, { ...options, manager: identity.manager });
       return patched && typed(kind, patched);
     },
     async delete(kind, object, options = {}) {
-      const live = await locate(kind, object, "delete", options);
+      const live = await readForChange(kind, object, "delete", options);
       if (live) await deleteObject(scope, kind, live, options);
     },
     async release(kind, object) {
@@ -138,7 +140,8 @@ export function createContext(pass: Pass, scope: Scope, primary: KubeObject, rep
       }
     },
 
-    saveStatus: (partial) => vital(reporter.save(scope.api, partial)),
+    // A failed save ends the pass even if the controller catches it, since nothing may act on unsaved progress.
+    saveStatus: (partial) => reporter.save(scope.api, partial).catch((error: Error) => scope.end(error)),
     unknownFields: () => unknownFields(controller.for, primary),
     event: ({ type, reason, message, once }) =>
       reporter.addEvent({ type, reason, message, onceFor: once ? [message] : undefined }),

@@ -20,7 +20,7 @@ interface Crd {
   spec: { versions: { name: string; schema?: { openAPIV3Schema?: Schema } }[] };
 }
 
-const SHOWN = 5;
+const MAX_FIELDS_SHOWN = 5;
 
 /** Says where the installed CRDs are behind the local code, since the server judges a dry run by them. */
 export async function crdHints(
@@ -49,8 +49,10 @@ async function faultOf(transport: Transport, resource: Resource): Promise<string
     const installed = schemaIn(await transport.request<Crd>({ method: "GET", path }));
     if (!installed) return [`The installed CRD ${name} lacks version ${resource.version}`];
     const lacks = missing(schemaIn(crdOf(resource) as Crd) ?? {}, installed, "");
-    const more = lacks.length > SHOWN ? ` and ${lacks.length - SHOWN} more` : "";
-    return lacks.length > 0 ? [`The installed CRD ${name} lacks ${lacks.slice(0, SHOWN).join(", ")}${more}`] : [];
+    const more = lacks.length > MAX_FIELDS_SHOWN ? ` and ${lacks.length - MAX_FIELDS_SHOWN} more` : "";
+    return lacks.length > 0
+      ? [`The installed CRD ${name} lacks ${lacks.slice(0, MAX_FIELDS_SHOWN).join(", ")}${more}`]
+      : [];
   } catch (error) {
     if (isApiError(error, 404)) return [`The CRD ${name} is not installed`];
     if (isApiError(error)) return [];
@@ -60,17 +62,19 @@ async function faultOf(transport: Transport, resource: Resource): Promise<string
 
 /** The fields and defaults that `local` has and `installed` does not. */
 function missing(local: Schema, installed: Schema, path: string): string[] {
-  const differs = local.default !== undefined && !isDeepStrictEqual(local.default, installed.default);
+  const defaultDiffers = local.default !== undefined && !isDeepStrictEqual(local.default, installed.default);
   const fields = Object.entries(local.properties ?? {}).flatMap(([field, schema]) => {
-    const [theirs, at] = [installed.properties?.[field], path ? `${path}.${field}` : field];
-    if (theirs) return missing(schema, theirs, at);
-    return installed[KEEP] || installed.additionalProperties ? [] : [at];
+    const installedField = installed.properties?.[field];
+    const fieldPath = path ? `${path}.${field}` : field;
+    if (installedField) return missing(schema, installedField, fieldPath);
+    return installed[KEEP] || installed.additionalProperties ? [] : [fieldPath];
   });
   const members = (["items", "additionalProperties"] as const).flatMap((part) => {
-    const [ours, theirs] = [local[part], installed[part]];
+    const ours = local[part];
+    const theirs = installed[part];
     return typeof ours === "object" && typeof theirs === "object" ? missing(ours, theirs, `${path}[*]`) : [];
   });
   // A parent's default repeats its fields' defaults.
   const within = [...fields, ...members];
-  return differs && within.length === 0 ? [`the default ${JSON.stringify(local.default)} of ${path}`] : within;
+  return defaultDiffers && within.length === 0 ? [`the default ${JSON.stringify(local.default)} of ${path}`] : within;
 }

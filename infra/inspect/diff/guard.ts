@@ -7,8 +7,8 @@ const BUILT_IN =
   /^(admissionregistration|apiextensions|certificates|coordination|discovery|events|networking|node|rbac\.authorization|scheduling|storage)\.k8s\.io$/;
 
 /**
- * The one way from `kubelatch diff` to a cluster. A write goes out as a server-side dry run, and a request that is not
- * known to honour one does not go out at all.
+ * Every request of `kubelatch diff` goes through this transport. A write is sent as a server-side dry run, and a
+ * request that is not known to honour one is not sent at all.
  */
 export function dryRunOnly(inner: Transport): Transport {
   const served = new Map<string, Promise<boolean>>();

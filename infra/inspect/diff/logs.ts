@@ -27,8 +27,13 @@ export async function holdingLogs<T>(
   globalThis.console = new Console(sink);
   const { stdout, stderr } = process;
   const writers = [stdout.write, stderr.write] as const;
-  // These streams will never say "drain" for the sink, so nobody may be told to wait.
-  stdout.write = stderr.write = (...args: unknown[]) => Reflect.apply(sink.write, sink, args) || true;
+  // Always return true: a caller that got false would wait for a "drain" event, which these streams would never emit.
+  const writeToSink = (...args: unknown[]): boolean => {
+    Reflect.apply(sink.write, sink, args);
+    return true;
+  };
+  stdout.write = writeToSink;
+  stderr.write = writeToSink;
 
   function release(): void {
     process.off("exit", endedEarly);
@@ -37,7 +42,7 @@ export async function holdingLogs<T>(
     stderr.write(printableLines(secrets.mask(held.map((line) => line()).join(""))));
   }
 
-  /** The app's own exit code would pass for an answer. */
+  /** Exits with 2, since the app's own 0 or 1 would be read as the result of the diff. */
   function endedEarly(): void {
     release();
     stderr.write("kubelatch: the app called process.exit, or awaits something that can never happen\n");

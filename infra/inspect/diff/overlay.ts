@@ -5,7 +5,15 @@ import type { ApiRequest, Transport } from "../../../shared/kube/transport.ts";
 import { EVENT, type KubeObject } from "../../../shared/kube/types.ts";
 import { formatKey } from "../../../shared/reconcile/common/outcome.ts";
 import { type Place, pathTo, placeOf, requirementsIn } from "./place.ts";
-import { type Entry, isApply, lingers, predictCreate, predictDelete, predictUpdate, withMetadata } from "./predict.ts";
+import {
+  type Entry,
+  isApply,
+  predictCreate,
+  predictDelete,
+  predictUpdate,
+  staysTerminating,
+  withMetadata,
+} from "./predict.ts";
 
 export interface WouldRecord {
   type: string;
@@ -45,16 +53,16 @@ export class Overlay implements Transport {
 
   async request<T>(request: ApiRequest): Promise<T> {
     const place = placeOf(request.path);
-    if (place?.group === EVENT.group && request.method !== "GET") return this.#record(request) as Promise<T>;
+    if (place?.group === EVENT.group && request.method !== "GET") return this.#recordEvent(request) as Promise<T>;
     if (!place || (request.method === "GET" && place.subresource)) return this.#inner.request(request);
     // A list of metadata alone must not be remembered in place of the whole objects.
     if (request.method === "GET" && request.accept) return this.#inner.request(request);
     if (request.method === "GET") {
       const found = place.name ? (await this.#read(place, request)).current : await this.#list(place, request);
-      if (!found) throw absent(place);
+      if (!found) throw notFound(place);
       return structuredClone(found) as T;
     }
-    // Writes take turns, as each builds on the ones before.
+    // Writes run one at a time, since each prediction starts from the result of the one before.
     const write = this.#writing.then(() => this.#write(place, request));
     this.#writing = write.catch(() => {});
     return structuredClone(await write) as T;
@@ -66,16 +74,16 @@ export class Overlay implements Transport {
 
   close(): void {}
 
-  /** Whether an object at one of these paths, or one that would be written, has changed in the cluster since it was read. */
+  /** Whether a primary, or an object that would be written, has changed in the cluster since it was read. */
   async isOutdated(primaries: string[]): Promise<boolean> {
     const entries = new Set([...primaries.flatMap((path) => this.#entries.get(path) ?? []), ...this.written]);
     for (const { place, live } of entries) {
-      if ((await this.#fetch(place))?.metadata.resourceVersion !== live?.metadata.resourceVersion) return true;
+      if ((await this.#fetchLive(place))?.metadata.resourceVersion !== live?.metadata.resourceVersion) return true;
     }
     return false;
   }
 
-  #fetch(place: Place, signal?: AbortSignal): Promise<KubeObject | undefined> {
+  #fetchLive(place: Place, signal?: AbortSignal): Promise<KubeObject | undefined> {
     return this.#inner.request<KubeObject>({ method: "GET", path: pathTo(place), signal }).catch((error: unknown) => {
       if (isApiError(error, 404) && error.reason === "NotFound") return undefined;
       throw error;
@@ -83,7 +91,7 @@ export class Overlay implements Transport {
   }
 
   async #read(place: Place, { signal }: ApiRequest): Promise<Entry> {
-    return this.#entries.get(pathTo(place)) ?? this.#remember(place, await this.#fetch(place, signal));
+    return this.#entries.get(pathTo(place)) ?? this.#remember(place, await this.#fetchLive(place, signal));
   }
 
   #remember(place: Place, live: KubeObject | undefined): Entry {
@@ -99,15 +107,15 @@ export class Overlay implements Transport {
       const { name, namespace } = item.metadata;
       return this.#remember({ ...place, name, namespace }, { ...item, ...type });
     });
+    // The objects that the pass would have written are added to the last page.
     const written = (page.metadata.continue ? [] : this.written).filter(
       ({ place: { root, plural, namespace } }) =>
         root === place.root && plural === place.plural && (place.namespace ?? namespace) === namespace,
     );
     const requirements = requirementsIn(String(request.query?.labelSelector ?? ""));
-    const items = [
-      ...listed.flatMap(({ live, current }) => (live === current && current) || []),
-      ...written.flatMap(({ current }) => (current && satisfies(current.metadata.labels, requirements) ? current : [])),
-    ];
+    const untouched = listed.filter(({ live, current }) => live === current);
+    const matching = written.filter(({ current }) => satisfies(current?.metadata.labels, requirements));
+    const items = [...untouched, ...matching].flatMap(({ current }) => current ?? []);
     return { ...page, items: items.sort((a, b) => (formatKey(a.metadata) < formatKey(b.metadata) ? -1 : 1)) };
   }
 
@@ -119,23 +127,24 @@ export class Overlay implements Transport {
     if (method !== "PATCH" && method !== "DELETE") throw new Error(`a dry run cannot follow ${method} ${path}`);
     const entry = await this.#read({ ...at, subresource: undefined }, request);
     const { place, live, current } = entry;
-    if (!current && (subresource || !isApply(request))) throw absent(place);
+    if (!current && (subresource || !isApply(request))) throw notFound(place);
     requireFences(request, current);
     const created = this.written.filter((other) => !other.live && other.current).map((other) => other.place);
     const write = { transport: this.#inner, request, subresource, entry, created };
     if (trial && current) return predictUpdate(write, current);
     try {
-      if (!current) return keep(entry, await predictCreate(write));
-      return keep(entry, await (method === "DELETE" ? predictDelete : predictUpdate)(write, current));
+      if (!current) return store(entry, await predictCreate(write));
+      const predict = method === "DELETE" ? predictDelete : predictUpdate;
+      return store(entry, await predict(write, current));
     } catch (error) {
-      // Someone has created, deleted or replaced it, so the pass must be able to look again.
+      // Someone may have created, deleted or replaced the object, so the pass's next read must go to the cluster.
       if (isApiError(error, 404, 409, 422) && live === current) this.#entries.delete(pathTo(place));
       throw error;
     }
   }
 
-  /** The server says whether it is new, a repeat that counts in a series, or one that is recorded only once. */
-  async #record(request: ApiRequest): Promise<unknown> {
+  /** Notes an event if its dry run succeeds, which leaves it to the server to recognise a repeat. */
+  async #recordEvent(request: ApiRequest): Promise<unknown> {
     const note = (event: unknown): void => {
       const { metadata, type, reason, note: message = "" } = event as KubeObject & WouldRecord & { note?: string };
       if (metadata) this.events.set(metadata.name, { type, reason, message });
@@ -152,18 +161,18 @@ export class Overlay implements Transport {
   }
 }
 
-/** Makes `next` the object from now on, with a new resourceVersion if it differs, and gives it. */
-function keep(entry: Entry, next: KubeObject | undefined): KubeObject | undefined {
+/** Stores `next` as the object's current version, with a new resourceVersion if it differs, and returns it. */
+function store(entry: Entry, next: KubeObject | undefined): KubeObject | undefined {
   const version = (entry.current ?? entry.live)?.metadata.resourceVersion ?? "1";
   if (next && isDeepStrictEqual(withMetadata(next, { resourceVersion: version }), entry.current)) return entry.current;
   entry.current = next && withMetadata(next, { resourceVersion: `${version}0` });
-  if (!next?.metadata.deletionTimestamp || lingers(next)) return entry.current;
+  if (!next?.metadata.deletionTimestamp || staysTerminating(next)) return entry.current;
   entry.current = undefined;
-  entry.released = next;
+  entry.finalized = next;
   return next;
 }
 
-/** The server cannot judge a fence, as it has not seen the writes before this one. */
+/** Checks a write's uid and resourceVersion here, since the server has not stored the writes before it. */
 function requireFences({ body }: ApiRequest, current: KubeObject | undefined): void {
   const { metadata, preconditions } = (body ?? {}) as Record<string, Partial<KubeObject["metadata"]> | undefined>;
   const { uid, resourceVersion } = preconditions ?? metadata ?? {};
@@ -172,6 +181,6 @@ function requireFences({ body }: ApiRequest, current: KubeObject | undefined): v
   if (replaced || changed) throw new ApiError(409, { reason: "Conflict", message: "the object has been modified" });
 }
 
-function absent({ plural, name }: Place): ApiError {
+function notFound({ plural, name }: Place): ApiError {
   return new ApiError(404, { reason: "NotFound", message: `${plural} "${name}" not found` });
 }

@@ -9,7 +9,7 @@ import { repairManager } from "../../../shared/reconcile/children/repair.ts";
 import { type JsonObject, toJson } from "../../../shared/util/json.ts";
 import { jsonPatched, mergePatched } from "./patches.ts";
 import { type Place, pathTo } from "./place.ts";
-import { reapplied } from "./reapply.ts";
+import { afterApply } from "./reapply.ts";
 
 // The server answers each dry run from what it has stored, and knows nothing of the ones before it.
 // These functions work out what a write would have given had those been real.
@@ -19,8 +19,8 @@ export interface Entry {
   readonly place: Place;
   readonly live: KubeObject | undefined;
   current: KubeObject | undefined;
-  /** The object as it was when losing its last finalizer let it go. */
-  released?: KubeObject;
+  /** The object's last version, if removing its last finalizer would delete it. */
+  finalized?: KubeObject;
   /** Where the prediction falls short of a dry run. */
   readonly notes: Set<string>;
 }
@@ -41,28 +41,28 @@ export async function predictCreate({ transport, request, entry, created }: Writ
   const { place, live, notes } = entry;
   const given = request.body as KubeObject;
   const { name, namespace } = given.metadata;
-  const homeless = created.some((other) => other.plural === "namespaces" && other.name === namespace);
-  // A name that is still taken, or a namespace that is not there yet, needs a stand-in.
-  const alias = live || homeless ? `${name.slice(0, Math.max(name.length - 8, 1))}${randomHex()}` : name;
-  const standIn = { name: alias, namespace: homeless ? "default" : namespace };
+  const inNewNamespace = created.some((other) => other.plural === "namespaces" && other.name === namespace);
+  // The dry run needs a free name in a namespace that exists, so it may use others and rename the reply.
+  const alias = live || inNewNamespace ? `${name.slice(0, Math.max(name.length - 8, 1))}${randomHex()}` : name;
+  const standIn = { name: alias, namespace: inNewNamespace ? "default" : namespace };
   // No object has resourceVersion 1, so this can only create.
   const metadata = { ...given.metadata, ...standIn, uid: undefined, resourceVersion: "1" };
   try {
     const path = pathTo({ ...place, ...standIn });
     const reply = await transport.request<KubeObject>({ ...request, path, body: { ...given, metadata } });
-    if (homeless) notes.add("its namespace does not exist yet, so it was checked in the default one");
+    if (inNewNamespace) notes.add("its namespace does not exist yet, so it was checked in the default one");
     const renamed = JSON.stringify(reply).replaceAll(alias, () => JSON.stringify(name).slice(1, -1));
     return withMetadata(JSON.parse(renamed), { namespace });
   } catch (error) {
     if (!isApiError(error)) throw error;
     error.message = error.message.replaceAll(alias, () => name);
-    const needed = created.find((other) => error.message.includes(`"${other.name}" not found`));
+    const dependency = created.find((other) => error.message.includes(`"${other.name}" not found`));
     if (live && allocatedFields(error).length > 0) {
       notes.add(
         "the API server cannot check it while the old one holds its ports or addresses, so it is shown as sent",
       );
-    } else if (isApiError(error, 403, 404) && (homeless || needed)) {
-      notes.add(`the API server cannot check it until ${needed?.name ?? namespace} exists, so it is shown as sent`);
+    } else if (isApiError(error, 403, 404) && (inNewNamespace || dependency)) {
+      notes.add(`the API server cannot check it until ${dependency?.name ?? namespace} exists, so it is shown as sent`);
     } else {
       throw error;
     }
@@ -79,13 +79,13 @@ export async function predictUpdate(write: Write, current: KubeObject): Promise<
   if (!isApply(request)) {
     const { body } = request;
     const wanted = Array.isArray(body) ? jsonPatched(current, body) : (mergePatched(current, body) as KubeObject);
-    if (stored) return checked(write, stored, current, wanted);
+    if (stored) return dryRunAllChanges(write, stored, current, wanted);
     entry.notes.add("it does not exist yet, so the API server has not checked the patch to it");
     return subresource ? { ...current, status: wanted.status } : wanted;
   }
-  if (!stored) return reapplied(current, await predictCreate(write), manager);
+  if (!stored) return afterApply(current, await predictCreate(write), manager);
 
-  // Unfenced, so that nobody's edit can cause a conflict. The reply says which version it started from.
+  // With no resourceVersion, nobody's edit can cause a conflict. The reply says which version it started from.
   const body = withMetadata(request.body as KubeObject, { resourceVersion: undefined });
   let reply: KubeObject;
   try {
@@ -99,14 +99,19 @@ export async function predictUpdate(write: Write, current: KubeObject): Promise<
       { apiVersion, kind, status, ...content, metadata: current.metadata },
       metadata as object,
     );
-    return checked(write, stored, current, merged);
+    return dryRunAllChanges(write, stored, current, merged);
   }
   if (current === stored && sameVersion(reply, stored)) return reply;
-  return checked(write, stored, current, reapplied(current, reply, manager, subresource));
+  return dryRunAllChanges(write, stored, current, afterApply(current, reply, manager, subresource));
 }
 
 /** Sends all that would have changed as one patch, so that the server validates and defaults the sum of the writes. */
-async function checked(write: Write, stored: KubeObject, current: KubeObject, wanted: KubeObject): Promise<KubeObject> {
+async function dryRunAllChanges(
+  write: Write,
+  stored: KubeObject,
+  current: KubeObject,
+  wanted: KubeObject,
+): Promise<KubeObject> {
   const { transport, request, subresource } = write;
   const writable = ({ metadata, ...content }: KubeObject): JsonObject => {
     const { labels, annotations, finalizers, ownerReferences } = metadata;
@@ -120,10 +125,11 @@ async function checked(write: Write, stored: KubeObject, current: KubeObject, wa
     contentType: "application/merge-patch+json",
     body: mergePatchBetween(writable(stored), writable(wanted)),
   });
-  // It holds someone else's edit too, which must not pass for ours.
+  // The reply includes someone else's newer edit, which must not be shown as ours.
   if (!sameVersion(reply, stored)) return wanted;
-  const plain = current === stored && isDeepStrictEqual(wanted.metadata.managedFields, stored.metadata.managedFields);
-  const managedFields = plain ? reply.metadata.managedFields : withRepairRecord(wanted, reply, request);
+  const isFirstWrite =
+    current === stored && isDeepStrictEqual(wanted.metadata.managedFields, stored.metadata.managedFields);
+  const managedFields = isFirstWrite ? reply.metadata.managedFields : withRepairRecord(wanted, reply, request);
   if (subresource) return withMetadata({ ...current, status: reply.status }, { managedFields });
   const status = isDeepStrictEqual(reply.status, stored.status) ? current.status : reply.status;
   return withMetadata({ ...reply, status }, { managedFields, deletionTimestamp: current.metadata.deletionTimestamp });
@@ -142,20 +148,20 @@ export async function predictDelete(write: Write, current: KubeObject): Promise<
   const { transport, request, entry } = write;
   const { uid, finalizers = [] } = current.metadata;
   const body = { ...(request.body as object), preconditions: { uid } };
-  const stored = entry.live?.metadata.uid === uid;
-  const reply = stored ? await transport.request<Partial<KubeObject>>({ ...request, body }) : {};
-  const theirs = entry.live?.metadata.finalizers ?? [];
-  const added = reply.metadata?.finalizers?.filter((finalizer) => !theirs.includes(finalizer)) ?? [];
+  const isStored = entry.live?.metadata.uid === uid;
+  const reply = isStored ? await transport.request<Partial<KubeObject>>({ ...request, body }) : {};
+  const storedFinalizers = entry.live?.metadata.finalizers ?? [];
+  const added = reply.metadata?.finalizers?.filter((finalizer) => !storedFinalizers.includes(finalizer)) ?? [];
   const terminating = withMetadata(current, {
     finalizers: finalizers.length + added.length > 0 ? [...finalizers, ...added] : undefined,
     deletionTimestamp: new Date().toISOString(),
     deletionGracePeriodSeconds: gracePeriodOf(reply),
   });
-  return lingers(terminating) ? terminating : undefined;
+  return staysTerminating(terminating) ? terminating : undefined;
 }
 
 /** Whether anything keeps an object that is being deleted. */
-export function lingers(object: KubeObject): boolean {
+export function staysTerminating(object: KubeObject): boolean {
   return Boolean(object.metadata.finalizers?.length || gracePeriodOf(object)) || object.kind === "Namespace";
 }
 

@@ -7,25 +7,27 @@ import { isObject } from "../../../shared/util/json.ts";
  * What an apply would make of `current`, given the `reply` that it got from another version of the object. The reply
  * says which fields the manager now owns, and their values. Those that it has given up go, unless another owns them.
  */
-export function reapplied(current: KubeObject, reply: KubeObject, manager: string, subresource = ""): KubeObject {
-  const [old, next] = [current, reply].map(({ metadata }) => appliedBy(metadata, manager, subresource));
+export function afterApply(current: KubeObject, reply: KubeObject, manager: string, subresource = ""): KubeObject {
+  const old = appliedBy(current.metadata, manager, subresource);
+  const next = appliedBy(reply.metadata, manager, subresource);
   const others = (current.metadata.managedFields ?? []).filter((entry) => entry !== old);
   const managedFields = next ? [...others, next] : others;
   const kept = managedFields.map(({ fieldsV1 = {} }) => fieldsV1);
-  const rest = pruned(current, old?.fieldsV1 ?? {}, kept);
-  const object = (membersOf(next?.fieldsV1).length > 0 ? grafted(rest, reply, next?.fieldsV1) : rest) as KubeObject;
+  const rest = withoutDropped(current, old?.fieldsV1 ?? {}, kept);
+  const object = (membersOf(next?.fieldsV1).length > 0 ? withApplied(rest, reply, next?.fieldsV1) : rest) as KubeObject;
   return { ...object, metadata: { ...object.metadata, managedFields } };
 }
 
 /** `value` without what `set` owns and none of `kept` does. */
-function pruned(value: unknown, set: FieldSet, kept: FieldSet[]): unknown {
+function withoutDropped(value: unknown, set: FieldSet, kept: FieldSet[]): unknown {
   const remains = (item: unknown, member: string | undefined): unknown[] => {
-    const owned = member === undefined ? undefined : below(set, member);
-    if (!owned || member === undefined) return [item];
-    const keepers = kept.flatMap<FieldSet>((other) => below(other, member) ?? []);
-    const rest = pruned(item, owned, keepers);
+    const owned = member && below(set, member);
+    if (!owned) return [item];
+    const otherOwners = kept.flatMap<FieldSet>((other) => below(other, member) ?? []);
+    const rest = withoutDropped(item, owned, otherOwners);
     const whole = "." in owned || membersOf(owned).length === 0;
-    return keepers.length === 0 && (whole || Object.keys(rest ?? {}).length === 0) ? [] : [rest];
+    const emptied = Object.keys(rest ?? {}).length === 0;
+    return otherOwners.length === 0 && (whole || emptied) ? [] : [rest];
   };
   if (Array.isArray(value)) return value.flatMap((item) => remains(item, memberFor(set, item)));
   if (!isObject(value)) return value;
@@ -35,14 +37,14 @@ function pruned(value: unknown, set: FieldSet, kept: FieldSet[]): unknown {
 }
 
 /** `value` with what `set` owns of `reply`. */
-function grafted(value: unknown, reply: unknown, set: FieldSet = {}): unknown {
+function withApplied(value: unknown, reply: unknown, set: FieldSet = {}): unknown {
   if (membersOf(set).length === 0) return "." in set ? (value ?? reply) : reply;
   if (Array.isArray(reply)) {
     const items = Array.isArray(value) ? value : [];
     const ours = reply.flatMap((item) => {
       const member = memberFor(set, item);
       if (!member) return [];
-      return [grafted(items.find(itemTest(member)) ?? JSON.parse(member.slice(2)), item, below(set, member))];
+      return [withApplied(items.find(itemTest(member)) ?? JSON.parse(member.slice(2)), item, below(set, member))];
     });
     // Our items take the order in which they were applied, and the others' keep their places.
     return [...items.flatMap((item) => (memberFor(set, item) ? ours.splice(0, 1) : [item])), ...ours];
@@ -51,7 +53,7 @@ function grafted(value: unknown, reply: unknown, set: FieldSet = {}): unknown {
   const fields = isObject(value) ? value : {};
   const ours = Object.entries(reply)
     .filter(([field]) => `f:${field}` in set)
-    .map(([field, item]) => [field, grafted(fields[field], item, below(set, `f:${field}`))]);
+    .map(([field, item]) => [field, withApplied(fields[field], item, below(set, `f:${field}`))]);
   return { ...fields, ...Object.fromEntries(ours) };
 }
 

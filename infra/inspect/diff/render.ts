@@ -50,10 +50,11 @@ function changeLines(change: Change): string[] {
 
 function passLine(pass: PassSummary): string {
   const { controller, outcome, reason, message, requeueAfter, requeueAt } = pass;
-  const when = requeueAfter === undefined ? requeueAt && `at ${requeueAt}` : `within ${formatDuration(requeueAfter)}`;
-  const said = [`Pass of ${controller}`, OUTCOMES[outcome] ?? outcome, reason, message].filter(Boolean).join(": ");
+  let when = requeueAt && `at ${requeueAt}`;
+  if (requeueAfter !== undefined) when = `within ${formatDuration(requeueAfter)}`;
+  const summary = [`Pass of ${controller}`, OUTCOMES[outcome] ?? outcome, reason, message].filter(Boolean).join(": ");
   const style = hasFailed(pass) ? "red" : outcome === "done" ? "green" : "yellow";
-  return paint(style, when ? `${said} (would look again ${when})` : said);
+  return paint(style, when ? `${summary} (would look again ${when})` : summary);
 }
 
 function verdict({ object, context, changes, passes }: Report): string {

@@ -7,7 +7,7 @@ import { retry } from "../../util/retry.ts";
 import { PassEnded } from "../common/outcome.ts";
 import type { Scope } from "../common/scope.ts";
 
-/** How often one call looks again after losing a race. */
+/** How often one call reads and writes again after a conflict. */
 export const MAX_RACES = 10;
 
 /** Runs `work` again at once if its write finds that the object was created, changed or replaced since its read. */
@@ -26,7 +26,7 @@ export function requireUnchanged(scope: Scope, { ifUnchanged }: Guard, live: Kub
   scope.end(new PassEnded("again", "an object changed after the controller had read it"));
 }
 
-/** Deletes exactly this object. Kubernetes' own default would orphan a Job's pods, so it is not used. */
+/** Deletes exactly this object, in the background unless told otherwise: a Job's own default orphans its pods. */
 export async function deleteObject(
   scope: Scope,
   kind: Kind,
@@ -47,7 +47,7 @@ export async function deleteObject(
   }
 }
 
-/** Merge-patches exactly this object. The fence is its resourceVersion, since a uid is none on a status. */
+/** Merge-patches exactly this object. It is fenced by resourceVersion, as the server ignores a uid on a status. */
 export async function patchObject(
   scope: Scope,
   kind: Kind,
@@ -58,24 +58,17 @@ export async function patchObject(
   const patch = toJson(input) as { metadata?: object };
   if (!isObject(patch)) throw new Error("ctx.patch takes a merge patch, which is an object");
   const { name, namespace, uid } = seen.metadata;
-  let live: KubeObject | undefined = seen;
-  for (let races = 0; ; races++) {
+  const address = { name, namespace, subresource: options.subresource };
+  async function attempt(races: number): Promise<KubeObject | undefined> {
+    const live = races === 0 ? seen : await scope.api.get(kind, { name, namespace });
     requireUnchanged(scope, options, live);
     if (live?.metadata.uid !== uid) return undefined;
     if (alreadyPatched(patch, live)) return live;
-    const fenced = { ...patch, metadata: { ...patch.metadata, resourceVersion: live.metadata.resourceVersion } };
-    try {
-      return await scope.api.patch(
-        kind,
-        { name, namespace, subresource: options.subresource },
-        fenced,
-        options.manager,
-      );
-    } catch (error) {
-      if (!isApiError(error, 404, 409) || races >= MAX_RACES) throw error;
-      live = await scope.api.get(kind, { name, namespace });
-    }
+    const metadata = { ...patch.metadata, resourceVersion: live.metadata.resourceVersion };
+    return scope.api.patch(kind, address, { ...patch, metadata }, options.manager);
   }
+  const shouldRetry = (error: unknown, races: number): boolean => isApiError(error, 404, 409) && races <= MAX_RACES;
+  return retry(attempt, { shouldRetry, delay: () => 0 });
 }
 
 function alreadyPatched(patch: unknown, live: unknown): boolean {
