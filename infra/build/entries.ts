@@ -29,9 +29,7 @@ export function entriesOf(appFile: string, plan: Plan): Record<BundleName, strin
     serve: host("startServe", "hosts/serve", app),
     lambda: `
       ${use("createLambda", "hosts/lambda")}
-      ${use("flushOnReturn", "observe/tracer")}
       import app from ${quote(appFile)};
-      const lambda = createLambda({ app, ${build} });
-      export const [reconcile, timer, http] = [lambda.reconcile, lambda.timer, lambda.http].map(flushOnReturn);`,
+      export const { reconcile, timer, http } = createLambda({ app, ${build} });`,
   };
 }

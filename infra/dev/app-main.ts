@@ -34,12 +34,12 @@ async function obey(order: Order): Promise<void> {
     inputs = order.compiled.inputs;
     app = await evaluateApp(order.compiled);
     // A missing setting must be found while the last good code still runs.
-    for (const each of pickControllers(app.controllers, order.settings)) readAppSettings(app, each, process.env);
+    for (const each of pickControllers(app, order.settings).controllers) readAppSettings(app, each, process.env);
     tell({ type: "loaded", facts: factsOf(app, order.compiled) });
   } else if (order.type === "start" && app) {
     const { settings, build, env, checkpoint } = order.launch;
     Object.assign(process.env, env);
-    const options = { ...observe(app, settings, tell), settings, build };
+    const options = { ...observe(app, settings, tell), app, settings, build };
     surviveRejections(options.log);
     host = await (settings.LATCH_QUEUE_URL ? startSplit(options, checkpoint) : startRun(options));
     tell({ type: "started", port: host.port });

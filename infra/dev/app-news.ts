@@ -1,9 +1,7 @@
 import type { App } from "../../shared/define/app.ts";
-import type { Controller } from "../../shared/define/controller.ts";
-import type { AppOptions } from "../../shared/hosts/assembly.ts";
+import type { AppOptions } from "../../shared/hosts/local-passes.ts";
 import type { Settings } from "../../shared/hosts/settings.ts";
-import type { KubeObject } from "../../shared/kube/types.ts";
-import { createLogger, formatLine } from "../../shared/observe/log.ts";
+import { createLogger, formatLine, topFrames } from "../../shared/observe/log.ts";
 import type { FinishedPass } from "../../shared/observe/series.ts";
 import type { Key } from "../../shared/reconcile/common/outcome.ts";
 import { conditionsOf } from "../../shared/reconcile/status/conditions.ts";
@@ -12,80 +10,52 @@ import { truncate } from "../../shared/util/text.ts";
 import { nextPass } from "./next-pass.ts";
 import type { News, Subject } from "./protocol.ts";
 
-const LEVELS = ["debug", "info", "warn", "error", "silent"];
 const OUR_CODE = new URL("../..", import.meta.url).href;
 /** The app's call lies about ten frames below a refusal by the API server, and Node keeps ten. */
 const STACK_DEPTH = 40;
 
-/** The options that make a host tell of its passes and its log. */
+/** The options that make a host tell `kubelatch dev` of its passes and its log. */
 export function observe(
   app: App,
   settings: Settings,
   tell: (news: News) => void,
-): Pick<AppOptions, "app" | "log" | "onPass"> {
+): Pick<AppOptions, "log" | "logPasses" | "onPassStart" | "onPass"> {
   Error.stackTraceLimit = Math.max(Error.stackTraceLimit, STACK_DEPTH);
-  const wanted = LEVELS.slice(LEVELS.indexOf(settings.LATCH_LOG_LEVEL));
-  /** From the record that a host logs just before it reports the pass. */
-  let last = { attempt: 0, frames: [] as string[] };
+  const sqsApp = settings.LATCH_QUEUE_URL ? app.name : undefined;
 
   function write(line: string): void {
-    const { pass, ...record } = JSON.parse(line);
+    const { pass: _pass, ...record } = JSON.parse(line);
     if (typeof record.stack === "string") record.stack = appFrames(record.stack);
-    const shown = wanted.includes(record.level);
-    if (record.msg === "pass ended" && "outcome" in record) {
-      const { attempt = 0 } = record;
-      last = { attempt, frames: shown && attempt === 0 ? formatLine(record).split("\n").slice(1) : [] };
-    } else if (shown && (pass || record.msg !== "listening")) {
-      tell({ type: "log", text: formatLine(record) });
-    }
+    tell({ type: "log", text: formatLine(record) });
   }
 
   function subject(key: Key, kind: string): Subject {
     return { key, kind, shared: app.controllers.filter((each) => each.for.kind === kind).length > 1 };
   }
 
-  function onPass({ key, kind, outcome, duration }: FinishedPass): void {
-    const { condition, status } = outcome.details ?? {};
+  function onPass({ key, kind, message, outcome, duration }: FinishedPass): void {
+    const { condition, status, stack = "" } = outcome.details ?? {};
     const unmet = condition?.status === "True" ? undefined : condition;
-    const why = [unmet?.reason, "message" in outcome ? outcome.message : unmet?.message].filter(Boolean).join(": ");
+    const explanation = "message" in outcome ? outcome.message : unmet?.message;
+    const why = [unmet?.reason, explanation].filter(Boolean).join(": ");
+    const showsStack = outcome.type === "retry" && !message.attempt && settings.LATCH_LOG_LEVEL !== "silent";
     const pass = {
       ...subject(key, kind),
       outcome: outcome.type,
       state: condition ? `${condition.type}=${condition.status}` : truncate(stateOf(status), 100),
       why: truncate(why, 1000),
-      next: nextPass(outcome, last.attempt, settings.LATCH_QUEUE_URL !== undefined, Date.now()),
-      frames: last.frames,
+      next: nextPass(message, outcome, Date.now(), sqsApp),
+      frames: showsStack ? topFrames(appFrames(stack)) : [],
       duration,
     };
     tell({ type: "ended", pass });
   }
 
-  /** A pass that hangs is never reported, so its start is told too. */
-  function announcing(controller: Controller): Controller {
-    const { reconcile, finalize } = controller;
-    const began = (object: object): void => {
-      const { namespace, name } = (object as KubeObject).metadata;
-      const key = { controller: controller.name, namespace: namespace || undefined, name };
-      tell({ type: "began", subject: subject(key, controller.for.kind) });
-    };
-    return {
-      ...controller,
-      reconcile(object, ctx) {
-        began(object);
-        return reconcile.call(controller, object, ctx);
-      },
-      ...(finalize && {
-        finalize(object, ctx) {
-          began(object);
-          return finalize.call(controller, object, ctx);
-        },
-      }),
-    };
-  }
-
   return {
-    app: { ...app, controllers: app.controllers.map(announcing) },
-    log: createLogger({ level: wanted.includes("debug") ? "debug" : "info", destination: { write } }),
+    log: createLogger({ level: settings.LATCH_LOG_LEVEL, destination: { write } }),
+    logPasses: false,
+    // A pass that hangs never ends, so its start is told too.
+    onPassStart: (key, kind) => tell({ type: "began", subject: subject(key, kind) }),
     onPass,
   };
 }

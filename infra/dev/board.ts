@@ -9,7 +9,7 @@ export interface Row extends Subject {
   runningSince?: number | undefined;
 }
 
-const idOf = ({ key }: Subject): string => groupOf({ type: "wake", cause: "", ...key });
+const idOf = ({ key }: Subject): string => groupOf(key);
 
 /** The table's contents. */
 export class Board {

@@ -57,7 +57,7 @@ export function targetOf(app: App, flags: ManifestFlags): Target {
     if (value) env[name] = value;
   }
   const settings = readSettings(env);
-  return { app: { ...app, controllers: pickControllers(app.controllers, settings) }, namespace, env, settings };
+  return { app: { ...app, controllers: pickControllers(app, settings).controllers }, namespace, env, settings };
 }
 
 function parseVariable(text: string): [string, string] {

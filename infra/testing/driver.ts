@@ -2,13 +2,13 @@ import type { App } from "../../shared/define/app.ts";
 import type { Controller } from "../../shared/define/controller.ts";
 import { pickControllers, readSettings } from "../../shared/hosts/settings.ts";
 import type { Transport } from "../../shared/kube/transport.ts";
-import { createLogger } from "../../shared/observe/log.ts";
+import { createLogger, logPass } from "../../shared/observe/log.ts";
 import { groupOf, type Message } from "../../shared/queue/message.ts";
-import type { Executor } from "../../shared/queue/queue.ts";
 import type { Outcome } from "../../shared/reconcile/common/outcome.ts";
 import { settleAll } from "../../shared/util/settle.ts";
 import { SetupError } from "../../shared/util/setup-error.ts";
 import { createExecutor } from "../../shared/worker/local-executor.ts";
+import type { Executor } from "../../shared/worker/worker.ts";
 import { MovableClock } from "./clock.ts";
 import type { Territory } from "./objects.ts";
 import { Line, type Saboteur } from "./writes.ts";
@@ -53,15 +53,15 @@ export class Driver {
   /** The app, with the controllers that the settings pick. */
   app(env = this.env): App {
     if (!this.#app) throw new SetupError("There is no app to run. Give one: cluster.namespace({ app })");
-    return { ...this.#app, controllers: pickControllers(this.#app.controllers, readSettings(env)) };
+    return pickControllers(this.#app, readSettings(env));
   }
 
   /** An executor that shares nothing with any before it. */
-  executor(transport: Transport, env: Variables): Executor {
+  #executor(transport: Transport): Executor {
+    const { log, env, clock } = this;
     const { LATCH_TIMEOUT: timeout, LATCH_NAMESPACES: namespaces } = readSettings(env);
-    const now = (): number => this.clock.now().getTime();
-    const { log } = this;
-    return createExecutor({ app: this.app(env), build: "test", transport, log, timeout, namespaces, env, now });
+    const host = { build: "test", log, timeout, namespaces, env, clock, onPass: logPass };
+    return createExecutor({ ...host, app: this.app(), transport });
   }
 
   /** Records a pass. One that crashed has no outcome. */
@@ -91,7 +91,7 @@ export class Driver {
     const message: Message = { type: "wake", controller: controller.name, namespace, name, cause: "test" };
     const attempt = this.#failures.get(groupOf(message)) ?? 0;
     const line = new Line(this.territory.api.transport, this.saboteur);
-    const execute = this.executor(line.transport, this.env);
+    const execute = this.#executor(line.transport);
     const ended = await Promise.race([execute({ ...message, attempt }, line.lease), line.crashed]);
     const outcome = line.lease.held() ? ended : await line.crashed;
     if (outcome?.type !== "again") this.#failures.set(groupOf(message), outcome?.type === "retry" ? attempt + 1 : 0);

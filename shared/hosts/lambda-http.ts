@@ -2,7 +2,8 @@ import { handle, type LambdaEvent } from "hono/aws-lambda";
 import { Api } from "../kube/api.ts";
 import type { Transport } from "../kube/transport.ts";
 import type { HostLogger } from "../observe/log.ts";
-import type { Post } from "../queue/sqs/post.ts";
+import { SqsInlet } from "../queue/sqs/relay.ts";
+import type { SqsSender } from "../queue/sqs/sender.ts";
 import { resyncRoutes } from "../sources/resync.ts";
 import type { Plan } from "../sources/watch/plan.ts";
 import type { Settings } from "./settings.ts";
@@ -22,19 +23,19 @@ export interface UrlOptions {
   settings: Settings;
   log: HostLogger;
   transport: Transport;
-  post: Post;
+  sender: SqsSender;
   /** Aborts when the function is out of time, which the caller then learns from a 503. */
   signal: AbortSignal;
 }
 
 /** Answers one request to the function URL. */
 export function answer(event: UrlEvent, options: UrlOptions): Promise<UrlResponse> {
-  const { plan, settings, log, transport, post, signal } = options;
+  const { plan, settings, log, transport, sender, signal } = options;
   const routes = resyncRoutes({
     plan,
     log,
     api: new Api({ ...transport, request: (request) => transport.request({ ...request, signal }) }),
-    queue: post,
+    queue: new SqsInlet(sender),
     namespaces: settings.LATCH_NAMESPACES,
     // Lambda fills this in only after checking a signature. A URL that was made public leaves it out.
     auth: event.requestContext?.authorizer?.iam ? "iam" : { token: settings.LATCH_TOKEN },

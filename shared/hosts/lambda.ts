@@ -1,18 +1,20 @@
+import { setMaxListeners } from "node:events";
 import type { App } from "../define/app.ts";
 import type { Transport } from "../kube/transport.ts";
 import { EmbeddedMetrics } from "../observe/embedded-metrics.ts";
-import { createLogger, type HostLogger } from "../observe/log.ts";
-import type { FinishedPass } from "../observe/series.ts";
-import { type Recorder, recordPass, recordRequest } from "../observe/series.ts";
-import { byGroup, Courier } from "../queue/sqs/courier.ts";
-import { openPosts, type QueueUrls } from "../queue/sqs/open.ts";
+import { createLogger, type HostLogger, logPass } from "../observe/log.ts";
+import { type FinishedPass, type Recorder, recordPass, recordRequest } from "../observe/series.ts";
+import { flushSpans } from "../observe/tracer.ts";
+import { keptMessageWarner } from "../queue/queue.ts";
+import { type BatchResponse, deliverBatch, forwardBatch, type SqsEvent } from "../queue/sqs/lambda-batch.ts";
+import { connectSqs } from "../queue/sqs/open.ts";
+import type { SqsSender } from "../queue/sqs/sender.ts";
 import { planOf } from "../sources/watch/plan.ts";
-import { type BatchResponse, recordsOf, type SqsEvent, settle } from "./lambda-batch.ts";
+import { type Clock, setAlarm } from "../util/alarm.ts";
+import { handleDelivery } from "../worker/worker.ts";
 import type { UrlEvent, UrlResponse } from "./lambda-http.ts";
-import { during, type Invocation, type LambdaContext } from "./lambda-invocation.ts";
 import { surviveRejections } from "./process.ts";
-import { queueUrls } from "./queue.ts";
-import { pickControllers, readSettings, type Settings } from "./settings.ts";
+import { pickControllers, type QueueUrls, queueUrls, readSettings } from "./settings.ts";
 
 export interface LambdaOptions {
   app: App;
@@ -23,11 +25,12 @@ export interface LambdaOptions {
   log?: HostLogger | undefined;
   /** Takes the lines of embedded metrics instead of stdout. */
   writeMetrics?: ((lines: string) => void) | undefined;
-  onPass?: ((report: FinishedPass) => void) | undefined;
+  onPass?: ((pass: FinishedPass) => void) | undefined;
+  clock?: Clock | undefined;
 }
 
 /** Two parameters exactly: Node 24's runtime refuses a handler that declares a third. */
-type Handler<Event, Response> = (event: Event, context: LambdaContext) => Promise<Response>;
+type Handler<Event, Response> = (event: Event, context: { getRemainingTimeInMillis(): number }) => Promise<Response>;
 
 export interface Lambda {
   /** For the FIFO queue. Runs one pass for each key of the batch, all at once. */
@@ -38,106 +41,128 @@ export interface Lambda {
   http: Handler<UrlEvent, UrlResponse>;
 }
 
+interface Invocation {
+  /** The epoch time at which Lambda would kill the function. */
+  endsAt: number;
+  /** Aborts when the handler must return, or has. */
+  signal: AbortSignal;
+}
+
+/** The most time that is kept for returning. A short timeout gives up a tenth instead. */
+const RETURN_TIME = 1000;
+
+/**
+ * Lambda's runtimes for Node 20 and 22 end the process on an unhandled rejection, and the rest of the batch with it.
+ * Their listener is there before the app is loaded. One that a layer has preloaded is told from it by its code.
+ */
+const RUNTIME_LISTENERS = process
+  .listeners("unhandledRejection")
+  .filter((listener) => /UnhandledPromiseRejection|exit\(128\)/.test(String(listener)));
+
 /** The handlers of an app's three functions. Each sets itself up when it is first invoked. */
-export function createLambda({ app, build, env = process.env, onPass, ...options }: LambdaOptions): Lambda {
-  // Not through console, which Lambda wraps in fields of its own, hiding the metrics from CloudWatch.
-  const { writeMetrics = (lines) => process.stdout.write(lines) } = options;
-  // The function's name holds its stage, which keeps two stacks of one app apart.
-  const namespace = `kubelatch/${env.AWS_LAMBDA_FUNCTION_NAME || app.name}`;
+export function createLambda(options: LambdaOptions): Lambda {
+  const { app, build, clock, env = process.env } = options;
   let metrics: EmbeddedMetrics | undefined;
-  const flush = (): void => metrics?.flush();
   const record: Recorder = (...measurement) => metrics?.record(...measurement);
 
-  const basics = lazy(async () => {
+  const setUpProcess = lazy(async () => {
     const settings = readSettings(env);
-    if (settings.LATCH_EMBEDDED_METRICS === "on") metrics = new EmbeddedMetrics(namespace, writeMetrics);
+    if (settings.LATCH_EMBEDDED_METRICS === "on") {
+      // The function's name holds its stage, which keeps two stacks of one app apart.
+      const namespace = `kubelatch/${env.AWS_LAMBDA_FUNCTION_NAME || app.name}`;
+      // Not through console, which Lambda wraps in fields of its own, hiding the metrics from CloudWatch.
+      metrics = new EmbeddedMetrics(namespace, options.writeMetrics ?? ((lines) => process.stdout.write(lines)));
+    }
     // pino's own stream writes later, and by then the process may be frozen.
     const log = options.log ?? createLogger({ level: settings.LATCH_LOG_LEVEL, destination: process.stdout });
     if (env === process.env) {
-      // Lambda's runtime listens too, and exits, which would take the rest of the batch with it.
-      if (env.AWS_LAMBDA_RUNTIME_API) process.removeAllListeners("unhandledRejection");
+      for (const listener of RUNTIME_LISTENERS) process.off("unhandledRejection", listener);
       surviveRejections(log);
     }
-    return { settings, log };
+    return { settings, log, warnOnce: keptMessageWarner(log) };
   });
-  const picked = (settings: Settings): App => ({ ...app, controllers: pickControllers(app.controllers, settings) });
 
-  const reconcile = handler(flush, async () => {
-    const { settings, log } = await basics();
-    const posts = await openPosts(app.name, urlsOf(settings, true), env);
+  async function openSenders(works: boolean): Promise<(until: AbortSignal) => SqsSender> {
+    const { settings } = await setUpProcess();
+    const urls = queueUrls(settings, { works, needsSqs: "On Lambda the keys are kept in SQS" }) as QueueUrls;
+    return connectSqs({ app: app.name, ...urls, env, clock });
+  }
+
+  /** Loaded on demand, since the timer function needs no cluster. */
+  async function connectToCluster(): Promise<Transport> {
+    const { connect } = await import("../kube/connect.ts");
+    return connect({ env, onRequest: (request) => recordRequest(record, request) });
+  }
+
+  function handler<Event, Response>(
+    setUp: () => Promise<(event: Event, invocation: Invocation) => Promise<Response>>,
+  ): Handler<Event, Response> {
+    const ready = lazy(setUp);
+    return async (event, context) => {
+      const handle = await ready();
+      const remaining = context.getRemainingTimeInMillis();
+      const endsAt = Date.now() + remaining;
+      const over = new AbortController();
+      setMaxListeners(0, over.signal);
+      const returnBy = endsAt - Math.min(RETURN_TIME, remaining / 10);
+      const cancelAlarm = setAlarm(returnBy, () => over.abort(new Error("the function is out of time")));
+      // Once time is up, Lambda may kill the function before it has returned.
+      over.signal.addEventListener("abort", () => metrics?.flush());
+      try {
+        return await handle(event, { endsAt, signal: over.signal });
+      } finally {
+        // Lambda would freeze whatever is left running, and thaw it much later.
+        cancelAlarm();
+        over.abort();
+        metrics?.flush();
+        await flushSpans(context.getRemainingTimeInMillis() / 2);
+      }
+    };
+  }
+
+  const reconcile = handler(async () => {
+    const { settings, log, warnOnce } = await setUpProcess();
+    const senders = await openSenders(true);
     const { createExecutor } = await import("../worker/local-executor.ts");
     const execute = createExecutor({
-      app: picked(settings),
+      app: pickControllers(app, settings),
       build,
       log,
       env,
-      onPass(report) {
-        recordPass(record, report);
-        onPass?.(report);
+      clock,
+      onPass(pass) {
+        logPass(pass);
+        recordPass(record, pass);
+        options.onPass?.(pass);
       },
       namespaces: settings.LATCH_NAMESPACES,
       timeout: settings.LATCH_TIMEOUT,
-      transport: await connect(env, record),
+      transport: await connectToCluster(),
     });
-    return (event: SqsEvent, { lease, signal }) => {
-      const post = posts(signal);
-      const courier = new Courier(post, log);
-      const groups = byGroup(recordsOf(event));
-      return settle({
-        groups,
-        act: (group) => courier.deliver(group, execute, lease),
-        channel: post.wakeups,
-        signal,
-        log,
-      });
+    return (event: SqsEvent, invocation) => {
+      const batch = { ...invocation, sender: senders(invocation.signal), log, warnOnce };
+      return deliverBatch(event, batch, (delivery) => handleDelivery(delivery, execute, log));
     };
   });
 
-  const timer = handler(flush, async () => {
-    const { settings, log } = await basics();
-    const posts = await openPosts(app.name, urlsOf(settings, true), env);
-    return (event: SqsEvent, { signal }) => {
-      const courier = new Courier(posts(signal), log);
-      const groups = recordsOf(event).map((record) => [record]);
-      return settle({ groups, act: async (group) => group.map((record) => () => courier.fire(record)), signal, log });
-    };
+  const timer = handler(async () => {
+    const { log, warnOnce } = await setUpProcess();
+    const senders = await openSenders(true);
+    return (event: SqsEvent, invocation) =>
+      forwardBatch(event, { ...invocation, sender: senders(invocation.signal), log, warnOnce });
   });
 
-  const http = handler(flush, async () => {
-    const { settings, log } = await basics();
-    const plan = planOf(picked(settings), build);
-    const posts = await openPosts(app.name, urlsOf(settings, false), env);
+  const http = handler(async () => {
+    const { settings, log } = await setUpProcess();
+    const plan = planOf(pickControllers(app, settings), build);
+    const senders = await openSenders(false);
     const { answer } = await import("./lambda-http.ts");
-    const transport = await connect(env, record);
+    const transport = await connectToCluster();
     return (event: UrlEvent, { signal }) =>
-      answer(event, { plan, settings, log, transport, post: posts(signal), signal });
+      answer(event, { plan, settings, log, transport, sender: senders(signal), signal });
   });
 
   return { reconcile, timer, http };
-}
-
-/** Loaded on demand, since the timer function needs no cluster. */
-async function connect(env: NodeJS.ProcessEnv, record: Recorder): Promise<Transport> {
-  return (await import("../kube/connect.ts")).connect({ env, onRequest: (report) => recordRequest(record, report) });
-}
-
-function urlsOf(settings: Settings, works: boolean): QueueUrls {
-  return queueUrls(settings, { works, needsSqs: "On Lambda the keys are kept in SQS" }) as QueueUrls;
-}
-
-function handler<Event, Response>(
-  flush: () => void,
-  setUp: () => Promise<(event: Event, invocation: Invocation) => Promise<Response>>,
-): Handler<Event, Response> {
-  const ready = lazy(setUp);
-  return async (event, context) => {
-    const handle = await ready();
-    return during(context, (invocation) => {
-      // Once time is up, Lambda may kill the function before it has returned.
-      invocation.signal.addEventListener("abort", flush);
-      return handle(event, invocation);
-    }).finally(flush);
-  };
 }
 
 /** Keeps what `load` gives, but not its failure, so that the next invocation tries again. */

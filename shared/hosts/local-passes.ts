@@ -1,34 +1,49 @@
-import type { Executor } from "../queue/queue.ts";
+import type { App } from "../define/app.ts";
+import { logPass } from "../observe/log.ts";
 import { type Plan, planOf } from "../sources/watch/plan.ts";
 import { createExecutor, type ExecutorOptions } from "../worker/local-executor.ts";
-import type { AppOptions, Shared } from "./assembly.ts";
+import type { ReadAhead } from "../worker/read-ahead.ts";
+import type { Executor } from "../worker/worker.ts";
+import type { HostContext } from "./host.ts";
+import type { HostOptions } from "./process.ts";
 import { pickControllers } from "./settings.ts";
 
-/** The controllers that the settings pick, ready to run in this process and counted in its metrics. */
-export function localPasses(
-  { build, onPass, ...options }: AppOptions,
-  shared: Shared,
-  listed?: ExecutorOptions["listed"],
-): { plan: Plan; execute: Executor } {
-  const { settings, log, transport, metrics } = shared;
-  const app = { ...options.app, controllers: pickControllers(options.app.controllers, settings) };
-  metrics.trackControllers(
-    app.controllers.map(({ name }) => name),
-    settings.LATCH_CONCURRENCY,
-  );
-  const execute = createExecutor({
+/** The options of a host that runs controllers. */
+export interface AppOptions extends HostOptions, Pick<ExecutorOptions, "onPassStart" | "onPass"> {
+  app: App;
+  build: string;
+  /** `false` leaves out the log line that ends each pass, for a tool that shows passes in its own way. */
+  logPasses?: boolean;
+  /** Makes the executor in place of `createExecutor`, as the test kit does to record each pass. */
+  createExecutor?: (options: ExecutorOptions) => Executor;
+}
+
+/** The plan of the controllers that the settings pick. */
+export function pickedPlan({ app, build, settings }: AppOptions): Plan {
+  return planOf(pickControllers(app, settings), build);
+}
+
+/** Runs the passes of those controllers in this process, and counts them in its metrics. */
+export function localExecutor(options: AppOptions, context: HostContext, readAhead?: ReadAhead): Executor {
+  const { settings, metrics } = context;
+  const app = pickControllers(options.app, settings);
+  const execute = (options.createExecutor ?? createExecutor)({
+    ...options,
     app,
-    build,
-    transport,
-    log,
-    env: shared.env,
-    listed,
+    readAhead,
+    transport: context.transport,
     namespaces: settings.LATCH_NAMESPACES,
     timeout: settings.LATCH_TIMEOUT,
-    onPass(report) {
-      metrics.pass(report);
-      onPass?.(report);
+    onPassStart(key, kind) {
+      metrics.passStarted(key);
+      options.onPassStart?.(key, kind);
+    },
+    onPass(pass) {
+      if (options.logPasses !== false) logPass(pass);
+      metrics.pass(pass);
+      options.onPass?.(pass);
     },
   });
-  return { plan: planOf(app, build), execute: metrics.trackActive(execute) };
+  metrics.trackControllers(app.controllers, settings.LATCH_CONCURRENCY);
+  return execute;
 }

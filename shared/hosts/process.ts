@@ -1,6 +1,6 @@
 import { createLogger, type HostLogger } from "../observe/log.ts";
+import type { Clock } from "../util/alarm.ts";
 import { messageOf, stackOf } from "../util/text.ts";
-import { collectSooner } from "./heap.ts";
 import { readSettings, type Settings } from "./settings.ts";
 
 export interface HostOptions {
@@ -10,10 +10,18 @@ export interface HostOptions {
   env?: NodeJS.ProcessEnv | undefined;
   /** The kubeconfig's context. Its current one unless given. */
   context?: string | undefined;
+  /** What controllers and their timers go by. Real time unless given. */
+  clock?: Clock | undefined;
+  /** `false` keeps a watcher from reading or writing a checkpoint, for an emulated queue that will not last. */
+  checkpoint?: boolean;
+  /** Told once the port is ours, before anything runs. */
+  onListening?: (about: { port: number; app: string; build: string; server: string }) => void;
 }
 
 export interface Host {
   port: number;
+  /** Why it is not ready. Empty when it is. */
+  problems(): string[];
   /** Resolves only if the host cannot go on. */
   failed: Promise<Error>;
   /** Resolves when running passes have finished. */
@@ -27,7 +35,18 @@ export function surviveRejections(log: HostLogger): void {
   });
 }
 
-/** Makes a host this process's whole life. The first signal lets running passes finish; a second does not wait. */
+/**
+ * On a machine with memory to spare, V8 lets the heap reach four times what is live before it collects. A pod is
+ * billed and killed by its peak, so a host collects sooner, unless Node was started with a figure of its own.
+ */
+function collectSooner(): void {
+  const flags = [...process.execArgv, process.env.NODE_OPTIONS].join(" ");
+  if (/heap[-_]growing/.test(flags)) return;
+  // Not an import, which a function on Lambda would load too, and never use.
+  process.getBuiltinModule("node:v8").setFlagsFromString("--heap-growing-percent=30");
+}
+
+/** Runs a host until the process is signalled. The first signal lets running passes finish; a second does not wait. */
 export async function runProcess(start: (options: HostOptions) => Promise<Host>): Promise<void> {
   const settings = readSettings();
   const log = createLogger({ level: settings.LATCH_LOG_LEVEL });
@@ -44,7 +63,7 @@ export async function runProcess(start: (options: HostOptions) => Promise<Host>)
     process.on("SIGTERM", onSignal).on("SIGINT", onSignal);
   });
 
-  const host = await start({ settings, log });
+  const host = await start({ settings, log, onListening: (about) => log.info(about, "listening") });
   // Not sooner, since a changed flag voids V8's cache of the Node modules that are still to be loaded.
   collectSooner();
   started = true;

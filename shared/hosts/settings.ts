@@ -64,9 +64,9 @@ export function readSettings(env: NodeJS.ProcessEnv = process.env): Settings {
   throw new SetupError(faults.join("; "));
 }
 
-/** The controllers that `LATCH_CONTROLLERS` picks. */
-export function pickControllers<T extends { name: string }>(all: readonly T[], settings: Settings): T[] {
-  const known = all.map(({ name }) => name);
+/** An app or a plan, with only the controllers that `LATCH_CONTROLLERS` picks. */
+export function pickControllers<T extends { controllers: readonly { name: string }[] }>(app: T, settings: Settings): T {
+  const known = app.controllers.map(({ name }) => name);
   const picked = settings.LATCH_CONTROLLERS ?? known;
   const unknown = picked.find((name) => !known.includes(name));
   if (unknown) {
@@ -74,5 +74,41 @@ export function pickControllers<T extends { name: string }>(all: readonly T[], s
       `LATCH_CONTROLLERS names ${JSON.stringify(unknown)}, but the app has only ${known.join(", ")}`,
     );
   }
-  return all.filter(({ name }) => picked.includes(name));
+  return { ...app, controllers: app.controllers.filter(({ name }) => picked.includes(name)) };
+}
+
+export interface QueueNeeds {
+  /** Whether this host takes messages, and so sets timers. */
+  works: boolean;
+  /** Why the in-memory queue will not do, if it will not. */
+  needsSqs?: string | undefined;
+}
+
+export interface QueueUrls {
+  wakeups: string;
+  timers: string | undefined;
+}
+
+/** The SQS queues that the settings name, or `undefined` for the in-memory queue. */
+export function queueUrls(settings: Settings, { works, needsSqs }: QueueNeeds): QueueUrls | undefined {
+  const { LATCH_QUEUE_URL: wakeups, LATCH_TIMER_QUEUE_URL: timers } = settings;
+  if (!wakeups) {
+    const why = needsSqs ?? (timers && "LATCH_TIMER_QUEUE_URL is set");
+    if (why) throw new SetupError(`${why}, but LATCH_QUEUE_URL is not set. Set it to the URL of an SQS FIFO queue`);
+    return undefined;
+  }
+  if (works && !timers) {
+    throw new SetupError("LATCH_TIMER_QUEUE_URL is not set. Retries wait on a standard SQS queue: set it to one's URL");
+  }
+  return { wakeups, timers: works ? timers : undefined };
+}
+
+/** The function that runs passes, if the settings name one. */
+export function functionAddress(settings: Settings): { url: URL; token: string; timeout: number } | undefined {
+  const { LATCH_FUNCTION_URL: url, LATCH_TOKEN: token, LATCH_TIMEOUT: timeout } = settings;
+  if (!url) return undefined;
+  if (!token) {
+    throw new SetupError("LATCH_FUNCTION_URL is set, but LATCH_TOKEN is not. Set it to the function's LATCH_TOKEN");
+  }
+  return { url: new URL(url), token, timeout };
 }

@@ -1,10 +1,11 @@
-import { flushOnStop } from "../observe/tracer.ts";
 import type { Plan } from "../sources/watch/plan.ts";
-import { prepareDispatcher } from "../worker/http-executor.ts";
-import { assemble, prepareWatcher, triggerRoutes } from "./assembly.ts";
+import { createHttpExecutor } from "../worker/http-executor.ts";
+import { startWorker } from "../worker/worker.ts";
+import { type Component, startHost } from "./host.ts";
+import { openQueue } from "./open-queue.ts";
 import type { Host, HostOptions } from "./process.ts";
-import { openQueue } from "./queue.ts";
-import { pickControllers } from "./settings.ts";
+import { functionAddress, pickControllers } from "./settings.ts";
+import { prepareWatcher, resyncRoutesOf } from "./sources.ts";
 
 export interface WatchOptions extends HostOptions {
   plan: Plan;
@@ -12,14 +13,21 @@ export interface WatchOptions extends HostOptions {
 
 const NEEDS_SQS = "With no LATCH_FUNCTION_URL a watcher sends its keys to SQS";
 
-/** The watcher, which also dispatches keys if there is a function. It runs no controller code. Two can share SQS. */
+/** The watcher, and a worker that calls the function if there is one. It runs no controller code. Two can share SQS. */
 export function startWatch(options: WatchOptions): Promise<Host> {
-  return assemble(options, async (shared) => {
-    const plan = { ...options.plan, controllers: pickControllers(options.plan.controllers, shared.settings) };
-    const dispatch = prepareDispatcher(plan.app, shared);
-    const queue = await openQueue(plan.app, dispatch ? { works: true } : { works: false, needsSqs: NEEDS_SQS }, shared);
-    const watch = await prepareWatcher(plan, queue, shared, dispatch !== undefined);
-    const routes = triggerRoutes(plan, queue, shared);
-    return { ...plan, routes, start: () => (dispatch ? [watch(), dispatch(queue)] : [watch()]) };
-  }).then(flushOnStop);
+  return startHost(options, async (context) => {
+    const { settings, log } = context;
+    const plan = pickControllers(options.plan, settings);
+    const address = functionAddress(settings);
+    const queue = await openQueue(plan.app, address ? { works: true } : { works: false, needsSqs: NEEDS_SQS }, context);
+    const startWatcher = await prepareWatcher(plan, queue, context);
+
+    function start(): Component[] {
+      if (!address) return [startWatcher()];
+      const executor = createHttpExecutor({ app: plan.app, ...address }, queue.durable, log);
+      const worker = startWorker({ queue, execute: executor.execute, concurrency: settings.LATCH_CONCURRENCY, log });
+      return [startWatcher(), worker, executor];
+    }
+    return { ...plan, routes: resyncRoutesOf(plan, queue, context), start };
+  });
 }

@@ -1,6 +1,7 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import type { Context, MiddlewareHandler } from "hono";
 import { HTTPException } from "hono/http-exception";
+import { NOT_STARTED_HEADER } from "./post.ts";
 
 /** The most bytes that a request's body may have. */
 export const BODY_LIMIT = 16_384;
@@ -13,6 +14,11 @@ export function refusal(
 ): HTTPException {
   const init = { status, headers: { "content-type": "application/json", ...headers } };
   return new HTTPException(status, { message: why, res: new Response(`${JSON.stringify({ error: why })}\n`, init) });
+}
+
+/** A 503 for a request on which nothing has been done. The header tells it from a proxy's, which proves no such thing. */
+export function unavailable(why: string): HTTPException {
+  return refusal(503, why, { [NOT_STARTED_HEADER]: "true" });
 }
 
 /** Digests have one length, so comparing them tells nothing of the token's. */

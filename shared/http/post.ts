@@ -5,9 +5,12 @@ import { isObject } from "../util/json.ts";
 import { messageOf, truncate } from "../util/text.ts";
 
 export type Reply =
-  | { status: number; body: string }
+  | { status: number; headers: http.IncomingHttpHeaders; body: string }
   /** No whole answer came. Unless it `connected`, the server cannot have seen the request. */
   | { status?: undefined; error: string; connected: boolean };
+
+/** Marks a refusal that a kubelatch host made before it began any work. */
+export const NOT_STARTED_HEADER = "kubelatch-not-started";
 
 const CONNECT_TIMEOUT = 10_000;
 
@@ -23,7 +26,8 @@ export function post(url: URL, headers: Record<string, string>, body: string, si
     const slow = setTimeout(() => request.destroy(new Error("no connection within 10s")), CONNECT_TIMEOUT);
     const fail = (error: unknown): void => {
       clearTimeout(slow);
-      const cause = signal.aborted ? signal.reason : error instanceof AggregateError ? error.errors[0] : error;
+      const first = error instanceof AggregateError ? error.errors[0] : error;
+      const cause = signal.aborted ? signal.reason : first;
       resolve({ error: messageOf(cause).trim(), connected });
     };
     request.on("socket", (socket) => {
@@ -33,7 +37,8 @@ export function post(url: URL, headers: Record<string, string>, body: string, si
       });
     });
     request.on("response", (response) => {
-      text(response).then((answer) => resolve({ status: response.statusCode ?? 0, body: answer }), fail);
+      const { statusCode: status = 0, headers } = response;
+      text(response).then((body) => resolve({ status, headers, body }), fail);
     });
     request.on("error", fail).end(body);
   });

@@ -1,6 +1,7 @@
 import { type DestinationStream, pino } from "pino";
 import type { Logger } from "../define/context.ts";
 import { printable } from "../util/text.ts";
+import type { FinishedPass } from "./series.ts";
 
 export interface HostLogger extends Logger {
   child(fields: object): HostLogger;
@@ -29,6 +30,16 @@ export function createLogger({ level, pretty = process.stdout.isTTY, destination
   );
 }
 
+/** The one line that ends each pass. */
+export function logPass({ message, outcome, log, duration }: FinishedPass): void {
+  const { cause, source, attempt } = message;
+  const fields = { outcome: outcome.type, cause, source, attempt: attempt || undefined, ms: Math.round(duration) };
+  const { why, stack } = outcome.details ?? {};
+  if (outcome.type === "retry") log.error({ ...fields, error: outcome.message, stack }, "pass ended");
+  else if (outcome.type === "stalled") log.warn({ ...fields, error: outcome.message }, "pass ended");
+  else log.info({ ...fields, why }, "pass ended");
+}
+
 /** One log record as a person reads it. */
 export function formatLine({ time, level, controller, key, msg, stack, ...fields }: Record<string, unknown>): string {
   const details = Object.entries(fields).map(([name, value]) => {
@@ -36,6 +47,12 @@ export function formatLine({ time, level, controller, key, msg, stack, ...fields
   });
   const clock = new Date(String(time)).toTimeString().slice(0, 8);
   const parts = [clock, String(level).toUpperCase().padEnd(5), controller, key, msg, ...details];
-  const frames = typeof stack === "string" ? stack.split("\n").filter((line) => /^\s+at /.test(line)) : [];
-  return [parts.filter(Boolean).join(" "), ...frames.slice(0, 3)].map(printable).join("\n");
+  const frames = typeof stack === "string" ? topFrames(stack) : [];
+  return [printable(parts.filter(Boolean).join(" ")), ...frames].join("\n");
+}
+
+/** The first three frames of a stack, safe to print. */
+export function topFrames(stack: string): string[] {
+  const frames = stack.split("\n").filter((line) => /^\s+at /.test(line));
+  return frames.slice(0, 3).map(printable);
 }

@@ -1,10 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
-import type { Executor, Queue } from "../queue/queue.ts";
-import type { CountDeadLetters } from "../queue/sqs/dead-letters.ts";
-import type { Stream } from "../sources/watch/stream.ts";
-import type { FinishedPass } from "./series.ts";
+import type { Queue } from "../queue/queue.ts";
+import type { Key } from "../reconcile/common/outcome.ts";
 import {
+  type FinishedPass,
   RESULTS,
   type Recorder,
   type RequestReport,
@@ -17,6 +16,14 @@ import {
 const SECONDS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 600];
 /** Well within a scrape's usual 10 s, so that a queue that hangs does not take every other series with it. */
 const QUEUE_TIMEOUT = 2000;
+
+export interface WatchHealth {
+  readonly id: string;
+  readonly problem: string | undefined;
+  /** The epoch time at which the server last answered. */
+  readonly heardAt: number;
+  readonly restarts: number;
+}
 
 /** What one long-running host serves at `/metrics`: the series of every host, and the gauges that only it can have. */
 export class Metrics {
@@ -48,18 +55,17 @@ export class Metrics {
     "watch",
   );
   #controllers: readonly string[] = [];
-  #streams: readonly Stream[] = [];
+  #watches: readonly WatchHealth[] = [];
   #queue: Queue | undefined;
-  #countDeadLetters: CountDeadLetters | undefined;
 
   constructor() {
     collectDefaultMetrics({ register: this.#registry });
   }
 
   /** Starts every series at zero, so that a rate over the first failure is not lost. */
-  trackControllers(controllers: readonly string[], concurrency: number): void {
-    this.#controllers = controllers;
-    for (const controller of controllers) {
+  trackControllers(controllers: readonly { name: string }[], concurrency: number): void {
+    this.#controllers = controllers.map(({ name }) => name);
+    for (const controller of this.#controllers) {
       for (const result of RESULTS) this.#record(SERIES.passes, { controller, result }, 0);
       for (const series of [SERIES.errors, SERIES.stalls]) this.#record(series, { controller }, 0);
       this.#record(SERIES.retries, { controller, name: controller }, 0);
@@ -68,27 +74,21 @@ export class Metrics {
     }
   }
 
-  trackQueue(queue: Queue, countDeadLetters?: CountDeadLetters): void {
-    this.#countDeadLetters = countDeadLetters;
+  trackQueue(queue: Queue): void {
     this.#queue = queue;
   }
 
-  trackStreams(streams: readonly Stream[]): void {
-    this.#streams = streams;
+  trackWatches(watches: readonly WatchHealth[]): void {
+    this.#watches = watches;
   }
 
-  /** Counts the passes that `execute` has running. */
-  trackActive(execute: Executor): Executor {
-    return (message, ...rest) => {
-      const known = this.#controllers.includes(message.controller);
-      const active = known ? this.#active.labels(message.controller) : undefined;
-      active?.inc();
-      return execute(message, ...rest).finally(() => active?.dec());
-    };
+  passStarted({ controller }: Key): void {
+    this.#active.inc({ controller });
   }
 
-  pass(report: FinishedPass): void {
-    recordPass(this.#record, report);
+  pass(pass: FinishedPass): void {
+    this.#active.dec({ controller: pass.key.controller });
+    recordPass(this.#record, pass);
   }
 
   request(report: RequestReport): void {
@@ -98,7 +98,7 @@ export class Metrics {
   async render(): Promise<string> {
     const [depths, dead] = await Promise.all([
       this.#ask("wakeups", this.#queue?.depth()),
-      this.#ask("dead-letters", this.#countDeadLetters?.()),
+      this.#ask("dead-letters", this.#queue?.deadLetters?.()),
     ]);
     this.#dead.reset();
     for (const [queue, count] of dead ?? []) this.#dead.set({ queue }, count);
@@ -106,7 +106,7 @@ export class Metrics {
     const idle = depths && !depths.has("") ? this.#controllers.map((name) => [name, 0] as const) : [];
     for (const [name, depth] of [...idle, ...(depths ?? [])]) this.#depth.set({ controller: name, name }, depth);
     this.#restarts.reset();
-    for (const { id: watch, problem, heardAt, restarts } of this.#streams) {
+    for (const { id: watch, problem, heardAt, restarts } of this.#watches) {
       this.#up.set({ watch }, problem ? 0 : 1);
       this.#age.set({ watch }, (Date.now() - heardAt) / 1000);
       this.#restarts.inc({ watch }, Math.max(restarts, 0));

@@ -1,3 +1,5 @@
+import type { Logger } from "../define/context.ts";
+import type { Message } from "../queue/message.ts";
 import type { Key, Outcome } from "../reconcile/common/outcome.ts";
 
 /** A metric that every host reports, whether to Prometheus or to CloudWatch. */
@@ -19,8 +21,10 @@ export interface FinishedPass {
   key: Key;
   kind: string;
   outcome: Outcome;
-  /** How many passes on the key had failed in a row before it. */
-  attempt: number;
+  /** What woke it. */
+  message: Message;
+  /** Names the controller, key and pass on every line. */
+  log: Logger;
   /** Milliseconds. */
   duration: number;
   /** Milliseconds that its wake-up spent on the queue, if that is known. */
@@ -34,10 +38,11 @@ export interface RequestReport {
   seconds: number;
 }
 
-const of =
+const seriesOf =
   (type: Series["type"]) =>
   (name: string, help: string, ...labels: string[]): Series => ({ name, help, type, labels });
-const [counter, histogram] = [of("counter"), of("histogram")];
+const counter = seriesOf("counter");
+const histogram = seriesOf("histogram");
 
 /** Under controller-runtime's names, so that dashboards carry over. No label names an object. */
 export const SERIES = {

@@ -10,7 +10,7 @@ import {
   trace,
 } from "@opentelemetry/api";
 import type { Message } from "../queue/message.ts";
-import type { Queue } from "../queue/queue.ts";
+import type { Wakeup } from "../queue/queue.ts";
 import { type Carrier, formatTraceparent, parentOf, parseTraceparent } from "../queue/trace-context.ts";
 import { formatKey } from "../reconcile/common/outcome.ts";
 import { messageOf } from "../util/text.ts";
@@ -39,7 +39,7 @@ export function attributesOf(message: Message): Attributes {
 }
 
 /** Ends the spans when `work` has ended, as errors if it threw. */
-async function spanning<T>(spans: readonly Span[], work: () => Promise<T>): Promise<T> {
+async function endSpansAfter<T>(spans: readonly Span[], work: () => Promise<T>): Promise<T> {
   try {
     return await work();
   } catch (error) {
@@ -52,22 +52,18 @@ async function spanning<T>(spans: readonly Span[], work: () => Promise<T>): Prom
   }
 }
 
-/** Starts a trace for each wake-up that is sent, with a span that lasts until the queue has accepted it. */
-export function traceSends(queue: Pick<Queue, "send">): Pick<Queue, "send"> {
-  return {
-    send(wakeups) {
-      const tracer = activeTracer();
-      if (!tracer) return queue.send(wakeups);
-      const spans: Span[] = [];
-      const traced = wakeups.map(({ message, ...wakeup }) => {
-        const options = { kind: SpanKind.PRODUCER, attributes: attributesOf(message) };
-        const span = tracer.startSpan(`wake ${message.controller}`, options, ROOT_CONTEXT);
-        spans.push(span);
-        return { ...wakeup, message: { ...message, ...carrierOf(span) } };
-      });
-      return spanning(spans, () => queue.send(traced));
-    },
-  };
+/** Starts a trace for each wake-up, with a span that lasts until `send` has resolved. */
+export function traceWakeups(wakeups: Wakeup[], send: (wakeups: Wakeup[]) => Promise<void>): Promise<void> {
+  const tracer = activeTracer();
+  if (!tracer) return send(wakeups);
+  const spans: Span[] = [];
+  const traced = wakeups.map(({ message, id }) => {
+    const options = { kind: SpanKind.PRODUCER, attributes: attributesOf(message) };
+    const span = tracer.startSpan(`wake ${message.controller}`, options, ROOT_CONTEXT);
+    spans.push(span);
+    return { id, message: { ...message, ...carrierOf(span) } };
+  });
+  return endSpansAfter(spans, () => send(traced));
 }
 
 /** Gives `send` one context for all of a resync's wake-ups. With no SDK that is the caller's own, if it has one. */
@@ -77,5 +73,5 @@ export function traceResync(caller: Carrier, keys: number, send: (carrier: Carri
     { kind: SpanKind.PRODUCER, attributes: { "kubelatch.keys": keys } },
     caller.traceparent ? contextOf(caller) : context.active(),
   );
-  return span ? spanning([span], () => send(carrierOf(span))) : send(caller);
+  return span ? endSpansAfter([span], () => send(carrierOf(span))) : send(caller);
 }

@@ -34,28 +34,18 @@ export function activeTracer(): Tracer | undefined {
 }
 
 /** Has the SDK export the spans that it holds, and waits at most `limit` milliseconds. It never throws. */
-async function flushSpans(limit = FLUSH_TIMEOUT): Promise<void> {
+export async function flushSpans(limit = FLUSH_TIMEOUT): Promise<void> {
   const proxy = provider();
   if (!proxy) return;
   const done = new AbortController();
   try {
-    await Promise.race([(proxy.getDelegate?.() ?? proxy).forceFlush?.(), pause(limit, done.signal)]);
+    await Promise.race([
+      (proxy.getDelegate?.() ?? proxy).forceFlush?.(),
+      pause(Math.min(limit, FLUSH_TIMEOUT), done.signal),
+    ]);
   } catch (error) {
     diag.warn(`kubelatch could not flush spans: ${messageOf(error)}`);
   } finally {
     done.abort();
   }
-}
-
-/** The same host, whose last spans are exported before it has stopped. */
-export function flushOnStop<Host extends { stop(): Promise<void> }>(host: Host): Host {
-  return { ...host, stop: () => host.stop().finally(flushSpans) };
-}
-
-/** The same Lambda handler, whose spans are exported before it returns and the process is frozen. */
-export function flushOnReturn<Event, Context extends { getRemainingTimeInMillis(): number }, Response>(
-  handler: (event: Event, context: Context) => Promise<Response>,
-): (event: Event, context: Context) => Promise<Response> {
-  return (event, context) =>
-    handler(event, context).finally(() => flushSpans(Math.min(FLUSH_TIMEOUT, context.getRemainingTimeInMillis() / 2)));
 }

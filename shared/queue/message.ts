@@ -1,30 +1,54 @@
 import type { Key } from "../reconcile/common/outcome.ts";
-import type { Carrier } from "./trace-context.ts";
+import { type Carrier, foldTraces } from "./trace-context.ts";
 
-/** The length at which a `source` is cut. */
-export const MOST_SOURCE = 320;
+/** The length at which a `source` or a `fight` is cut. */
+export const LONGEST_NOTE = 320;
 
-/** "Look at this key." It carries no state, so losing, repeating or reordering one costs only time. */
+/** "Look at this key." It carries no state that a pass acts on, so losing, repeating or reordering one costs only time. */
 export interface Message extends Key, Carrier {
   /** `changed` names an object of a watched `resource` instead, which a worker maps to the keys that it concerns. */
   type: "wake" | "changed";
   resource?: string | undefined;
-  /** What woke it, for logs: `start`, `change`, `child`, `reference`, `resync`, `timer`, `retry`, `again` or `resent`. */
+  /** What woke it, such as `change`, `child` or `timer`. It is for people: nothing may branch on it. */
   cause: string;
   /** The child or watched object whose change it was, as `Kind/name`, for logs. */
   source?: string | undefined;
+  /** Who the key is fighting with, if the watcher is slowing it. The pass records this as an event. */
+  fight?: string | undefined;
   /** How many passes have failed in a row. */
   attempt?: number | undefined;
+  /** How many passes have ended in `again` since one last finished. */
+  repeats?: number | undefined;
   /** The epoch time of the timer that this was, and whether running sooner is forbidden. */
   due?: number | undefined;
   exact?: boolean | undefined;
-  /** Only this build of the app counts as having looked. */
+  /** Only this build of the app may run the pass. */
   build?: string | undefined;
   /** The epoch time at which a worker first left it for another. */
   since?: number | undefined;
+  /** The watcher that sent it, which tells workers of an upgrade or a rollback. */
+  watcher?: WatcherStamp | undefined;
 }
 
-/** Messages of one group are handled one at a time. */
-export function groupOf({ controller, resource, namespace = "", name }: Message): string {
+export interface WatcherStamp {
+  build: string;
+  /** An epoch time. */
+  startedAt: number;
+}
+
+/** Names the lock that a message needs. Messages of one group are handled one at a time. */
+export function groupOf(message: Key & Pick<Message, "resource">): string {
+  const { controller, resource, namespace = "", name } = message;
   return `${controller}${resource ? `@${resource}` : ""}/${namespace}/${name}`;
+}
+
+/** One message that stands for two of the same group and build. It keeps the cause of `kept`. */
+export function foldMessages(kept: Message, other: Message): Message {
+  const folded = { ...foldTraces(kept, other) };
+  for (const field of ["attempt", "repeats", "due"] as const) {
+    if ((other[field] ?? 0) > (kept[field] ?? 0)) folded[field] = other[field];
+  }
+  if ((other.watcher?.startedAt ?? 0) > (kept.watcher?.startedAt ?? 0)) folded.watcher = other.watcher;
+  if (other.fight) folded.fight ??= other.fight;
+  return folded;
 }

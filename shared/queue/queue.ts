@@ -1,31 +1,87 @@
-import type { Lease, Outcome } from "../reconcile/common/outcome.ts";
+import type { Logger } from "../define/context.ts";
+import type { Lease, Requeue } from "../reconcile/common/outcome.ts";
 import type { Message } from "./message.ts";
+
+/**
+ * A queue stores, locks, delays and orders messages. What follows a pass is the worker's decision.
+ * test/queue/queue.case.ts is the suite that every queue must pass.
+ */
+export interface Queue {
+  /** Which queue this is. One that is deleted and created again has a new id, which shows after a call of `depth`. */
+  readonly id: string;
+  /** Whether what it has accepted outlives this process. */
+  readonly durable: boolean;
+  /** How many deliveries one `receive` should have room for, to be worth its cost. */
+  readonly batchSize: number;
+  /**
+   * Once this resolves, each wake-up will be followed by a pass that starts after the call began.
+   * A caller that gives `waitUntil` lets the queue hold back bulk while it is deep, until that signal aborts.
+   */
+  add(wakeups: readonly Wakeup[], priority: Priority, waitUntil?: AbortSignal): Promise<void>;
+  /** Waits a while for messages, and locks their keys. It gives none once `signal` has aborted. */
+  receive(most: number, signal: AbortSignal): Promise<Delivery[]>;
+  /** How many wake-ups wait, by controller, or under `""` if the queue cannot tell. */
+  depth(): Promise<Map<string, number>>;
+  /** How many messages it has given up on, by the name of the part that held them. */
+  deadLetters?(): Promise<Map<string, number>>;
+  /** Why its background work is failing, if it is. */
+  readonly problem?: string | undefined;
+  /** Ends the background work that `receive` began. Call it once every delivery has been completed. */
+  stop(): Promise<void>;
+}
+
+/** The most wake-ups that a source puts in one call of `add`. */
+export const MOST_WAKEUPS = 1000;
+
+/** What a source needs of a queue. */
+export type Inlet = Pick<Queue, "id" | "durable" | "add" | "depth">;
+
+/** `bulk` is for many wake-ups at once, such as a resync's. They give way to changes. */
+export type Priority = "change" | "bulk";
 
 export interface Wakeup {
   message: Message;
   /** A queue may drop a wake-up whose id it has already taken, so equal ids must mean the same change. */
   id: string;
-  /** One of many, such as a resync's. It gives way to changes. */
-  bulk?: boolean;
 }
 
-/** Runs a message's pass, in this process or another. It never throws. `queuedAt` is an epoch time. */
-export type Executor = (message: Message, lease: Lease, queuedAt?: number) => Promise<Outcome>;
-
-export interface Worker {
-  /** Why it cannot take messages. Empty when it can. */
-  problems(): string[];
-  /** Starts no more passes, and resolves when the running ones have finished. */
-  stop(): Promise<void>;
+/** A message whose key is locked for one worker. It stands for all the wake-ups that were folded into it. */
+export interface Delivery {
+  readonly message: Message;
+  readonly lease: Lease;
+  /** The epoch time at which the oldest of those wake-ups was queued. */
+  readonly queuedAt: number;
+  /** Whether all of them were bulk, if the queue can tell. */
+  readonly bulk?: boolean;
+  /** Stores what follows, and then frees the key. If it rejects, the message will be delivered again. */
+  complete(next: FollowUp): Promise<void>;
 }
 
-export interface Queue {
-  /** Whether what it has accepted outlives this process. */
-  readonly durable: boolean;
-  /** How many wake-ups wait, by controller, or under `""` if the queue cannot tell. */
-  depth(): Promise<Map<string, number>>;
-  /** Once this resolves, each wake-up will be followed by a pass that starts after the call began. */
-  send(wakeups: readonly Wakeup[]): Promise<void>;
-  /** Hands messages to `execute`, one of a group at a time, and acts on each outcome's follow-up. */
-  work(execute: Executor, concurrency: number): Worker;
+/** What must be on the queue before a message may leave it. */
+export interface FollowUp {
+  wake: Message[];
+  timer?: Timer | undefined;
+}
+
+export interface Timer {
+  message: Message;
+  when: Requeue;
+  /** The delay is one of a few fixed values, so a queue need not round it to make timers meet. */
+  fixed?: boolean;
+}
+
+/** The epoch time at which a timer is due. One with no delay, or for a time in the past, waits a little so as not to spin. */
+export function dueTime(when: Requeue, now: number): number {
+  if ("after" in when) return now + Math.max(when.after, 50);
+  return when.at > now ? when.at : now + 1000;
+}
+
+/** Gives a function that says why a message is kept for another worker, once for each of the first 100 reasons. */
+export function keptMessageWarner(log: Logger): (why: string) => void {
+  const reasons = new Set<string>();
+  return (why) => {
+    if (reasons.size >= 100 || reasons.has(why)) return;
+    reasons.add(why);
+    log.warn({ why }, "keeping a message for another worker");
+  };
 }

@@ -1,20 +1,20 @@
 import * as z from "zod";
 import { isDnsLabel, isObjectName } from "../kube/names.ts";
 import { isObject } from "../util/json.ts";
-import { type Message, MOST_SOURCE } from "./message.ts";
+import { LONGEST_NOTE, type Message } from "./message.ts";
 import { carrierShape } from "./trace-context.ts";
 
 /** The version of the message format. Adding an optional field does not change it. */
 const VERSION = 1;
 
-/** "Put this letter on the wake-up queue at `due`." The letter is opaque, so a timer can carry any format. */
-export interface Timer {
+/** "Put this body on the wake-up queue at `due`." The body is opaque, so a timer can carry any format. */
+export interface StoredTimer {
   type: "timer";
   due: number;
   group: string;
   id: string;
   body: string;
-  /** The hop that this timer has already made, on its way to a distant `due`. */
+  /** The epoch time at which it was last passed on, on its way to a distant `due`. */
   hop?: number | undefined;
 }
 
@@ -29,6 +29,9 @@ export interface Relay {
 }
 
 const time = z.int().nonnegative();
+const build = z.string().max(128);
+/** Text for people is dropped if it cannot be used, since it must never cost a wake-up. */
+const note = z.string().max(LONGEST_NOTE).optional().catch(undefined);
 const sqsId = z.string().regex(/^[!-~]{1,128}$/);
 
 export const keySchema = z.object({
@@ -43,13 +46,16 @@ const wake = keySchema.extend({
   attempt: z.int().nonnegative().optional(),
   due: time.optional(),
   exact: z.boolean().optional(),
-  build: z.string().max(128).optional(),
+  build: build.optional(),
   since: time.optional(),
-  source: z.string().max(MOST_SOURCE).optional().catch(undefined),
+  repeats: z.int().nonnegative().optional(),
+  watcher: z.object({ build, startedAt: time }).optional(),
+  source: note,
+  fight: note,
   ...carrierShape,
 });
 
-const schemas: Record<string, z.ZodType<Message | Timer | Relay>> = {
+const schemas: Record<string, z.ZodType<Message | StoredTimer | Relay>> = {
   wake,
   changed: wake.extend({ type: z.literal("changed"), resource: z.string().min(1).max(320) }),
   timer: z.object({
@@ -70,7 +76,7 @@ const schemas: Record<string, z.ZodType<Message | Timer | Relay>> = {
 
 export type Decoded =
   | Message
-  | Timer
+  | StoredTimer
   | Relay
   /** Meant for another reader, so it must be kept. */
   | { type: "foreign"; why: string }
@@ -83,7 +89,7 @@ export function asciiJson(value: unknown): string {
   return json.replace(/[^ -~]/g, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
-export function encode(app: string, content: Message | Timer | Relay): string {
+export function encode(app: string, content: Message | StoredTimer | Relay): string {
   return asciiJson({ kubelatch: VERSION, app, ...content });
 }
 

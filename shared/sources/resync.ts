@@ -6,7 +6,7 @@ import { type Api, metadataOnly, pathOf } from "../kube/api.ts";
 import { isApiError } from "../kube/errors.ts";
 import { type Kind, type KubeObject, resourceName } from "../kube/types.ts";
 import { traceResync } from "../observe/spans.ts";
-import type { Queue, Wakeup } from "../queue/queue.ts";
+import { MOST_WAKEUPS, type Queue, type Wakeup } from "../queue/queue.ts";
 import { type Carrier, readHeaders } from "../queue/trace-context.ts";
 import type { Key } from "../reconcile/common/outcome.ts";
 import { messageOf } from "../util/text.ts";
@@ -18,16 +18,13 @@ export interface ResyncOptions {
   plan: Plan;
   /** It needs `list` on each controller's own kind, and nothing else. */
   api: Api;
-  queue: Pick<Queue, "send">;
+  queue: Pick<Queue, "add">;
   /** All unless given. */
   namespaces?: readonly string[] | undefined;
   log: Logger;
   /** `"iam"` says that a Lambda URL has already authenticated the caller. */
   auth: { token?: string | undefined } | "iam";
 }
-
-/** Wake-ups in one call to the queue. On SQS, ten of each call's are let out at a time. */
-const BATCH = 500;
 
 /** The HTTP trigger: `POST /resync`, and its description at `GET /openapi.json`. */
 export function resyncRoutes(options: ResyncOptions): Hono {
@@ -106,11 +103,10 @@ async function send(keys: Key[], bulk: boolean, carrier: Carrier, { queue, log }
   const wakeup = (key: Key): Wakeup => ({
     message: { type: "wake", ...key, cause: "resync", ...carrier },
     id: randomUUID(),
-    bulk,
   });
-  for (let sent = 0; sent < keys.length; sent += BATCH) {
+  for (let sent = 0; sent < keys.length; sent += MOST_WAKEUPS) {
     try {
-      await queue.send(keys.slice(sent, sent + BATCH).map(wakeup));
+      await queue.add(keys.slice(sent, sent + MOST_WAKEUPS).map(wakeup), bulk ? "bulk" : "change");
     } catch (error) {
       throw outage(`the queue failed after ${sent} of ${keys.length} wake-ups`, error, log);
     }

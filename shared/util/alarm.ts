@@ -25,3 +25,11 @@ export function pause(ms: number, signal?: AbortSignal): Promise<void> {
     signal?.addEventListener("abort", finish);
   });
 }
+
+/** The time that controllers and their timers go by. A test can replace it with one that moves. */
+export interface Clock {
+  now(): Date;
+  setAlarm(due: number, ring: () => void): () => void;
+}
+
+export const REAL_CLOCK: Clock = { now: () => new Date(), setAlarm };

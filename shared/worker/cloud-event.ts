@@ -75,14 +75,15 @@ const outcome: z.ZodType<Outcome> = z.discriminatedUnion("type", [
     message: z.string(),
     notBefore: z.number().optional(),
     within: z.number().optional(),
+    denied: z.boolean().optional(),
   }),
   z.object({ type: z.literal("stalled"), message: z.string() }),
   z.object({ type: z.literal("wake"), keys: z.array(keySchema) }),
   z.object({ type: z.enum(["again", "skipped", "elsewhere"]) }),
 ]);
-const traced = outcome.and(z.object({ traceparent: carrierShape.traceparent }));
+const answer = outcome.and(z.object({ traceparent: carrierShape.traceparent, repeatOn: z.string().optional() }));
 
 /** The outcome in a function's answer, or `undefined` if it holds none. */
 export function readOutcome(body: string): Outcome | undefined {
-  return traced.safeParse(jsonOf(body)).data;
+  return answer.safeParse(jsonOf(body)).data;
 }

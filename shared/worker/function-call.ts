@@ -1,4 +1,4 @@
-import { describeAnswer, post, type Reply } from "../http/post.ts";
+import { describeAnswer, NOT_STARTED_HEADER, post, type Reply } from "../http/post.ts";
 import type { Message } from "../queue/message.ts";
 import type { Outcome } from "../reconcile/common/outcome.ts";
 import { setAlarm } from "../util/alarm.ts";
@@ -12,12 +12,24 @@ export interface FunctionAddress {
   timeout: number;
 }
 
-/** Why a call brought no outcome. */
-export type Failure =
-  /** No pass is running. The function is starting, full or down; or is set up wrongly; or cannot use this message. */
-  | { type: "unavailable" | "misconfigured" | "rejected"; why: string }
-  /** A pass may be running, up to the epoch time `until`. */
-  | { type: "ambiguous"; why: string; until: number };
+/**
+ * A call brought no outcome.
+ *
+ * - `unavailable`: the function is starting, full or down.
+ * - `misconfigured`: it is set up wrongly.
+ * - `rejected`: it cannot use this message.
+ * - `ambiguous`: a pass may be running, up to the epoch time `until`. In the other cases none is.
+ */
+export class CallFailed extends Error {
+  readonly type: "unavailable" | "misconfigured" | "rejected" | "ambiguous";
+  readonly until: number;
+
+  constructor(type: CallFailed["type"], why: string, until = 0) {
+    super(why);
+    this.type = type;
+    this.until = until;
+  }
+}
 
 /** How far behind this clock the function's may be. */
 const SKEW = 1000;
@@ -27,7 +39,7 @@ export async function callFunction(
   { app, url, token, timeout }: FunctionAddress,
   message: Message,
   lost: AbortSignal,
-): Promise<{ type: "answered"; outcome: Outcome } | Failure> {
+): Promise<Outcome> {
   // The extra time is for a cold start before the pass, and for reporting after it.
   const deadline = Date.now() + timeout + Math.min(Math.max(timeout / 2, 5000), 30_000);
   const until = deadline + SKEW;
@@ -40,22 +52,24 @@ export async function callFunction(
   lost.removeEventListener("abort", hangUp);
   cancelAlarm();
   const outcome = reply.status === 200 ? readOutcome(reply.body) : undefined;
-  return outcome ? { type: "answered", outcome } : failureOf(reply, token, until);
+  if (!outcome) throw failureOf(reply, token, until);
+  return outcome;
 }
 
-function failureOf(reply: Reply, token: string, until: number): Failure {
+function failureOf(reply: Reply, token: string, until: number): CallFailed {
   if (reply.status === undefined) {
-    if (reply.connected) return { type: "ambiguous", why: `the function gave no answer: ${reply.error}`, until };
-    return { type: "unavailable", why: `cannot reach the function: ${reply.error}` };
+    if (reply.connected) return new CallFailed("ambiguous", `the function gave no answer: ${reply.error}`, until);
+    return new CallFailed("unavailable", `cannot reach the function: ${reply.error}`);
   }
   const { status } = reply;
   const why = `the function answered ${describeAnswer(reply, token)}`;
   const checkUrl = `${why}. LATCH_FUNCTION_URL must lead straight to kubelatch serve, with no Broker or redirect`;
-  if (status === 429 || status === 503) return { type: "unavailable", why };
-  if (status === 408 || status >= 500) return { type: "ambiguous", why, until };
-  if (status === 202) return { type: "ambiguous", why: checkUrl, until };
-  if (status === 400 || status === 413) return { type: "rejected", why };
-  if (status === 200) return { type: "rejected", why: `${why}, which is no outcome. Check LATCH_FUNCTION_URL` };
-  if (status === 401) return { type: "misconfigured", why: `${why}. Give it and the watcher the same LATCH_TOKEN` };
-  return { type: "misconfigured", why: checkUrl };
+  // A proxy also answers 503 when the function resets a connection in mid-pass, so only the function's own counts.
+  if (status === 429 || reply.headers[NOT_STARTED_HEADER]) return new CallFailed("unavailable", why);
+  if (status === 408 || status >= 500) return new CallFailed("ambiguous", why, until);
+  if (status === 202) return new CallFailed("ambiguous", checkUrl, until);
+  if (status === 400 || status === 413) return new CallFailed("rejected", why);
+  if (status === 200) return new CallFailed("rejected", `${why}, which is no outcome. Check LATCH_FUNCTION_URL`);
+  if (status === 401) return new CallFailed("misconfigured", `${why}. Give it and the watcher the same LATCH_TOKEN`);
+  return new CallFailed("misconfigured", checkUrl);
 }

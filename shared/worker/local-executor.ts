@@ -1,19 +1,23 @@
 import { randomUUID } from "node:crypto";
 import { includesKind } from "../define/access.ts";
 import type { App } from "../define/app.ts";
+import type { Controller } from "../define/controller.ts";
 import { identityOf } from "../define/identity.ts";
-import { readAppSettings } from "../define/variables.ts";
+import { readAppSettings, secretValuesOf } from "../define/variables.ts";
 import type { Transport } from "../kube/transport.ts";
 import type { HostLogger } from "../observe/log.ts";
 import { type TraceIds, tracePass } from "../observe/pass-span.ts";
 import type { FinishedPass } from "../observe/series.ts";
 import type { Message } from "../queue/message.ts";
-import type { Executor } from "../queue/queue.ts";
+import { keptMessageWarner } from "../queue/queue.ts";
 import { formatKey, type Key, type Outcome } from "../reconcile/common/outcome.ts";
 import type { Pass } from "../reconcile/common/pass-input.ts";
 import { runPass } from "../reconcile/pass.ts";
-import { mapChange, sharedPrimaryList } from "../reconcile/references.ts";
-import { messageOf, stackOf } from "../util/text.ts";
+import { mapChange, type PrimaryList, sharedPrimaryList } from "../reconcile/references.ts";
+import { type Clock, REAL_CLOCK } from "../util/alarm.ts";
+import { BuildPolicy } from "./builds.ts";
+import type { ReadAhead } from "./read-ahead.ts";
+import type { Executor } from "./worker.ts";
 
 export interface ExecutorOptions {
   app: App;
@@ -26,93 +30,105 @@ export interface ExecutorOptions {
   env?: NodeJS.ProcessEnv | undefined;
   /** All unless given. */
   namespaces?: readonly string[] | undefined;
-  /** A message's object, if the host already has a reading that is fresh enough. */
-  listed?: ((message: Message) => Pass["listed"]) | undefined;
-  /** The controllers' clock. */
-  now?: () => number;
-  onPass?: ((report: FinishedPass) => void) | undefined;
+  readAhead?: ReadAhead | undefined;
+  clock?: Clock | undefined;
+  /** Told of each pass as it starts, and as it ends. */
+  onPassStart?: ((key: Key, kind: string) => void) | undefined;
+  onPass?: ((pass: FinishedPass) => void) | undefined;
 }
 
-/** How long a wake-up waits for the build that it names. Then the upgrade is taken to have been rolled back. */
-const BUILD_PATIENCE = 3_600_000;
+/** What every pass of one controller is given. */
+type ControllerInput = Omit<Pass, "key" | "attempt" | "lease" | "log"> & { listPrimaries: PrimaryList };
+
 /** How long a wake-up waits for a worker that has its controller. A resync replaces it well before then. */
 const CONTROLLER_PATIENCE = 86_400_000;
 
-/** Runs passes in this process, and logs one line for each. Throws a `SetupError` if the app lacks a setting. */
+/** Runs passes in this process. Throws a `SetupError` if the app lacks a setting. */
 export function createExecutor(options: ExecutorOptions): Executor {
-  const { app, build, transport, timeout, namespaces, onPass, env = process.env, now = () => Date.now() } = options;
-  const prepared = new Map(
-    app.controllers.map((controller) => {
-      const identity = identityOf(app.name, controller.name);
-      const siblings = app.controllers
-        .filter((other) => other !== controller && includesKind([other.for], controller.for))
-        .map(({ name }) => identityOf(app.name, name).manager);
-      const common = { controller, identity, siblings, transport, timeout, namespaces, now };
-      const settings = readAppSettings(app, controller, env);
-      return [controller.name, { common: { ...common, settings }, listPrimaries: sharedPrimaryList(common) }];
-    }),
-  );
-
-  const mentioned = new Set<string>();
-  function leave(why: string): Outcome {
-    if (mentioned.size < 100 && !mentioned.has(why)) {
-      mentioned.add(why);
-      options.log.warn({ why }, "keeping a message for another worker");
-    }
-    return { type: "elsewhere" };
-  }
+  const { app, build, transport, readAhead } = options;
+  const inputs = new Map(app.controllers.map((controller) => [controller.name, inputOf(controller, options)]));
+  const builds = new BuildPolicy(build);
+  const warnKept = keptMessageWarner(options.log);
 
   const logOf = (key: Key, ids?: TraceIds): HostLogger =>
     options.log.child({ controller: key.controller, key: formatKey(key), pass: randomUUID().slice(0, 8), ...ids });
 
-  return async (message, lease, queuedAt) => {
-    const { controller, namespace, name, resource, cause, source, attempt = 0, since = Date.now() } = message;
+  function keep(why: string): Outcome {
+    warnKept(why);
+    return { type: "elsewhere" };
+  }
+
+  function withoutController(message: Message): Outcome {
+    const { since = Date.now() } = message;
+    if (Date.now() - since < CONTROLLER_PATIENCE) return keep(`this worker has no controller "${message.controller}"`);
+    logOf(message).error("dropped a wake-up: no worker has had this controller for a day");
+    return { type: "skipped" };
+  }
+
+  async function reconcile(pass: Pass, message: Message, queuedAt: number | undefined): Promise<Outcome> {
+    const { key, log } = pass;
+    const { kind } = pass.controller.for;
+    const waited = queuedAt === undefined ? undefined : Math.max(Date.now() - queuedAt, 0);
+    const started = performance.now();
+    options.onPassStart?.(key, kind);
+    const outcome = await runPass(pass);
+    readAhead?.forget(key);
+    outcome.repeatOn = builds.repeatOn(message);
+    options.onPass?.({ key, kind, message, outcome, log, duration: performance.now() - started, waited });
+    return outcome;
+  }
+
+  return async (message, lease, { queuedAt, bulk } = {}) => {
+    const { controller, namespace, name, attempt = 0, repeats, fight } = message;
     const key = { controller, namespace, name };
-    const { common, listPrimaries } = prepared.get(controller) ?? {};
-    if (!common || !listPrimaries) {
-      if (Date.now() - since < CONTROLLER_PATIENCE) return leave(`this worker has no controller "${controller}"`);
-      logOf(key).error("dropped a wake-up: no worker has had this controller for a day");
-      return { type: "skipped" };
-    }
-    if (message.build && message.build !== build && Date.now() - since < BUILD_PATIENCE) {
-      return leave(`it is for build ${message.build}, and this is ${build}`);
-    }
-    if (message.type === "wake" && common.controller.for.scope === "Namespaced" && !namespace) {
+    const input = inputs.get(controller);
+    builds.notice(message);
+    if (!input) return withoutController(message);
+    if (builds.mustWait(message)) return keep(`it is for build ${message.build}, and this is ${build}`);
+    if (message.type === "wake" && input.controller.for.scope === "Namespaced" && !namespace) {
       logOf(key).warn({ why: "it names no namespace" }, "discarded a malformed message");
       return { type: "skipped" };
     }
 
-    const listed = message.type === "wake" ? options.listed?.(message) : undefined;
-    return tracePass(message, transport, async (traced, ids) => {
-      const log = logOf(key, ids);
-      const pass = { key, cause, attempt, lease, log, listed, ...common, transport: traced };
-      if (message.type === "changed") {
-        const outcome = await mapChange(pass, resource ?? "", listPrimaries);
-        if (outcome.type === "retry") log.error({ resource, error: outcome.message }, "cannot map a change to keys");
-        if (outcome.type === "wake") log.debug({ resource, keys: outcome.keys.length }, "mapped a change to keys");
-        return outcome;
-      }
+    return tracePass(message, transport, (traced, ids) => {
+      const pass = {
+        ...input,
+        key,
 
-      const waited = queuedAt === undefined ? undefined : Math.max(Date.now() - queuedAt, 0);
-      const started = performance.now();
-      const outcome = await runPass(pass);
-      const duration = performance.now() - started;
-      logEnding(log, outcome, { cause, source, attempt: attempt || undefined, ms: Math.round(duration) });
-      onPass?.({ key, kind: common.controller.for.kind, outcome, attempt, duration, waited });
-      return outcome;
+        attempt,
+        repeats,
+        lease,
+        log: logOf(key, ids),
+        transport: traced,
+      };
+      if (message.type === "changed") return mapToKeys(pass, message.resource ?? "", input.listPrimaries);
+      const notice = fight ? { reason: "Slowed", message: fight } : undefined;
+      const listed = bulk ? readAhead?.take(key) : undefined;
+      return reconcile({ ...pass, notice, listed }, message, queuedAt);
     });
   };
 }
 
-function logEnding(log: HostLogger, outcome: Outcome, details: object): void {
-  const error = outcome.details?.error;
-  const fields = { outcome: outcome.type, ...details };
-  if (outcome.type === "retry") {
-    const stack = stackOf(error);
-    log.error({ ...fields, error: outcome.message, stack }, "pass ended");
-  } else if (outcome.type === "stalled") {
-    log.warn({ ...fields, error: outcome.message }, "pass ended");
-  } else {
-    log.info({ ...fields, why: error === undefined ? undefined : messageOf(error) }, "pass ended");
-  }
+function inputOf(controller: Controller, options: ExecutorOptions): ControllerInput {
+  const { app, transport, timeout, namespaces, env = process.env, clock = REAL_CLOCK } = options;
+  const others = app.controllers.filter((other) => other !== controller && includesKind([other.for], controller.for));
+  return {
+    controller,
+    transport,
+    timeout,
+    namespaces,
+    identity: identityOf(app.name, controller.name),
+    siblings: others.map(({ name }) => identityOf(app.name, name).manager),
+    settings: readAppSettings(app, controller, env),
+    secrets: secretValuesOf(app, env),
+    now: () => clock.now().getTime(),
+    listPrimaries: sharedPrimaryList({ controller, namespaces, transport }),
+  };
+}
+
+async function mapToKeys(pass: Pass, resource: string, listPrimaries: PrimaryList): Promise<Outcome> {
+  const outcome = await mapChange(pass, resource, listPrimaries);
+  if (outcome.type === "retry") pass.log.error({ resource, error: outcome.message }, "cannot map a change to keys");
+  if (outcome.type === "wake") pass.log.debug({ resource, keys: outcome.keys.length }, "mapped a change to keys");
+  return outcome;
 }

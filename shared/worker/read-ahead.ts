@@ -1,16 +1,15 @@
 import type { Api, Page } from "../kube/api.ts";
 import { formatSelector } from "../kube/selector.ts";
 import type { KubeObject } from "../kube/types.ts";
-import type { Message } from "../queue/message.ts";
-import type { Executor, Wakeup } from "../queue/queue.ts";
-import { formatKey } from "../reconcile/common/outcome.ts";
+import type { Inlet, Queue } from "../queue/queue.ts";
+import { formatKey, type Key } from "../reconcile/common/outcome.ts";
 import type { ControllerPlan } from "../sources/watch/plan.ts";
 
 /** Below this many waiting keys, reading each is as cheap. */
-const WORTHWHILE = 100;
+const FEWEST_KEYS = 100;
 const PAGE_SIZE = 100;
 /** The most objects that are held for passes to come. */
-const HELD = 300;
+const MOST_HELD = 300;
 /** A list is begun only once bulk wake-ups have stopped coming for this long, since each would outdate it. */
 const QUIET = 150;
 /** A list is not used for longer than this. */
@@ -28,30 +27,25 @@ export class ReadAhead {
     this.#backlogs = new Map(controllers.map((plan) => [plan.name, new Backlog(plan, api, namespaces !== undefined)]));
   }
 
-  /** Must hear of every wake-up that is sent, before the queue does. */
-  note(wakeups: readonly Wakeup[]): void {
-    for (const { message, bulk } of wakeups) {
-      const backlog = this.#backlogOf(message);
-      if (bulk) backlog?.add(formatKey(message));
-      else backlog?.forget(formatKey(message));
-    }
+  /** The same queue, for the sources to add to, so that this hears of each bulk wake-up before the queue does. */
+  observe(queue: Queue): Inlet {
+    const add: Queue["add"] = (wakeups, priority) => {
+      if (priority === "bulk") {
+        for (const { message } of wakeups) this.#backlogs.get(message.controller)?.add(formatKey(message));
+      }
+      return queue.add(wakeups, priority);
+    };
+    return { id: queue.id, durable: queue.durable, depth: () => queue.depth(), add };
   }
 
-  /** Must wrap every pass. A key that was woken again while its pass ran is read by itself next time. */
-  around(execute: Executor): Executor {
-    return (message, ...rest) =>
-      execute(message, ...rest).finally(() => this.#backlogOf(message)?.forget(formatKey(message)));
+  /** The object of a key that only bulk wake-ups have woken, or `undefined` if its pass must read for itself. */
+  take(key: Key): Promise<KubeObject | undefined> | undefined {
+    return this.#backlogs.get(key.controller)?.take(formatKey(key));
   }
 
-  /** The message's object, or `undefined` if its pass must read for itself. */
-  take(message: Message): Promise<KubeObject | undefined> | undefined {
-    // Any other cause means that the queue itself has woken the key since.
-    if (message.cause !== "start" && message.cause !== "resync") return undefined;
-    return this.#backlogOf(message)?.take(formatKey(message));
-  }
-
-  #backlogOf({ type, controller }: Message): Backlog | undefined {
-    return type === "wake" ? this.#backlogs.get(controller) : undefined;
+  /** Must be called after every pass, since a list that was requested before it is too old for the next. */
+  forget(key: Key): void {
+    this.#backlogs.get(key.controller)?.forget(formatKey(key));
   }
 }
 
@@ -92,11 +86,11 @@ class Backlog {
 
   async take(key: string): Promise<KubeObject | undefined> {
     const settled = performance.now() - this.#addedAt > QUIET;
-    if (!this.#listing && settled && this.#keys.size >= WORTHWHILE) this.#listing = this.#begin();
+    if (!this.#listing && settled && this.#keys.size >= FEWEST_KEYS) this.#listing = this.#begin();
     const listing = this.#listing;
     if (!listing) return undefined;
     const usable = (): boolean => this.#keys.has(key) && Date.now() < listing.expires;
-    while (usable() && !listing.held.has(key) && listing.held.size < HELD && listing.budget > 0) {
+    while (usable() && !listing.held.has(key) && listing.held.size < MOST_HELD && listing.budget > 0) {
       listing.loading ??= this.#load(listing);
       await listing.loading;
     }

@@ -3,7 +3,7 @@ import { bundle } from "./bundle.ts";
 import { freeze, longPass, watchersDieInOutage, workerDiesInOutage } from "./episodes.ts";
 import { withFleet } from "./fleet.ts";
 
-const PASS = "const duties = await this.#courier.deliver(group, execute, lease);";
+const SEND = "await Promise.all(sends.map((send) => this.#retryUntilSent(send, lease)));";
 
 /** Each must be caught for its own reason, so that a slow machine or a broken build does not count as a catch. */
 const MUTATIONS = [
@@ -33,17 +33,17 @@ const MUTATIONS = [
   },
   {
     name: "a checkpoint does not wait for its wake-ups",
-    file: "shared/sources/watch/checkpoint.ts",
-    find: "await outbox.sent()",
-    replace: "true",
+    file: "shared/sources/watch/watcher.ts",
+    find: "await Promise.all([changes.sent(), bulk.sent()])",
+    replace: "[]",
     episode: watchersDieInOutage,
     caughtBy: /with 0 wake-ups and 0 timers queued, a has size 1, not 2/,
   },
   {
     name: "a wake-up is deleted before its timer is sent",
-    file: "shared/queue/sqs/queue.ts",
-    find: PASS,
-    replace: `${PASS} await Promise.all(receipts.map((receipt) => wakeups.delete(receipt)));`,
+    file: "shared/queue/sqs/consumer.ts",
+    find: SEND,
+    replace: `await Promise.all(group.map(({ receipt }) => sender.wakeups.delete(receipt))); ${SEND}`,
     episode: workerDiesInOutage,
     caughtBy: /with 0 wake-ups and 0 timers queued, a has size undefined, not 1/,
   },

@@ -5,8 +5,8 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { Board } from "../../infra/dev/board.ts";
 import { renderFrame } from "../../infra/dev/frame.ts";
 import { nextPass } from "../../infra/dev/next-pass.ts";
-import { followUp } from "../../shared/queue/follow-up.ts";
-import { Post } from "../../shared/queue/sqs/post.ts";
+import { SqsSender } from "../../shared/queue/sqs/sender.ts";
+import { followUp } from "../../shared/worker/follow-up.ts";
 import { widgetApp } from "../cli/support.ts";
 import { uniqueGroup } from "../cli/widgets.ts";
 import { cluster, createNamespace } from "../support/cluster.ts";
@@ -111,17 +111,17 @@ test("quick passes push no row aside, and counts outlast reloads that follow eac
 test("no SQS timer is due later than the table says", () => {
   vi.useFakeTimers({ now: NOW, toFake: ["Date"] });
   onTestFinished(() => vi.useRealTimers());
-  const post = new Post("app", undefined);
-  const arm = vi.spyOn(post, "arm").mockResolvedValue();
+  const sender = new SqsSender("app", undefined);
+  const store = vi.spyOn(sender, "storeTimer").mockResolvedValue();
   const outcomes = fc.oneof(
     fc.constant({ type: "retry", message: "" }),
     fc.nat(10_000_000).map((after) => ({ type: "done", requeue: { after } })),
     fc.nat(2 * NOW).map((at) => ({ type: "pending", requeue: { at } })),
   );
   const holds = fc.property(outcomes, fc.nat(12), fc.string(), (outcome, attempt, name) => {
-    const { timer } = followUp({ type: "wake", controller: "c", name, cause: "change", attempt }, outcome);
-    post.later(timer.message, timer.when);
-    expect(arm.mock.lastCall[0].due).toBeLessThanOrEqual(nextPass(outcome, attempt, true, NOW).at);
+    const message = { type: "wake", controller: "c", name, cause: "change", attempt };
+    sender.setTimer(followUp(message, outcome).timer);
+    expect(store.mock.lastCall[0].due).toBeLessThanOrEqual(nextPass(message, outcome, NOW, "app").at);
   });
   fc.assert(holds, { seed: 1, numRuns: 300 });
 });

@@ -1,6 +1,7 @@
 import { build } from "esbuild";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { MemoryQueue } from "../../shared/queue/memory/queue.ts";
+import { startWorker } from "../../shared/worker/worker.ts";
 import { ROOT } from "../support/process.ts";
 
 const wake = (extra) => ({ id: "id", message: { type: "wake", controller: "c", name: "w", cause: "test", ...extra } });
@@ -11,7 +12,7 @@ function work(queue, outcome = { type: "done" }) {
   onTestFinished(() => void vi.useRealTimers());
   const passes = [];
   let [running, busy] = ["old", false];
-  queue.work(async ({ build, cause }) => {
+  async function execute({ build, cause }) {
     if (busy) passes.push("overlap");
     busy = true;
     await new Promise((resolve) => setTimeout(resolve, 10));
@@ -19,19 +20,20 @@ function work(queue, outcome = { type: "done" }) {
     if (build && build !== running) return { type: "elsewhere" };
     passes.push(`${cause} on ${running}`);
     return outcome;
-  }, 4);
+  }
+  startWorker({ queue, execute, concurrency: 4, log: console });
   return { passes, upgrade: () => (running = "new") };
 }
 
 test.for([
-  ["before", [{ ...wake({ build: "new" }), bulk: true }, wake()]],
-  ["after", [wake(), { ...wake({ build: "new" }), bulk: true }]],
+  ["before", [wake({ build: "new" }), wake()]],
+  ["after", [wake(), wake({ build: "new" })]],
 ])("a wake-up that names a build survives changes, and delays none, when it comes %s them", async ([, wakeups]) => {
   const queue = new MemoryQueue();
-  await queue.send(wakeups);
+  for (const wakeup of wakeups) await queue.add([wakeup], wakeup.message.build ? "bulk" : "change");
   const { passes, upgrade } = work(queue);
   await vi.advanceTimersByTimeAsync(100);
-  await queue.send([wake()]);
+  await queue.add([wake()], "change");
   await vi.advanceTimersByTimeAsync(100);
   expect(passes).toEqual(["test on old", "test on old"]);
   upgrade();
@@ -43,7 +45,7 @@ test.for([
 test("a key's timer keeps ringing while a wake-up waits for its build, and is not doubled after", async () => {
   const queue = new MemoryQueue();
   const { passes, upgrade } = work(queue, { type: "done", requeue: { after: 10_000 } });
-  await queue.send([wake(), wake({ build: "new" })]);
+  await queue.add([wake(), wake({ build: "new" })], "change");
   await vi.advanceTimersByTimeAsync(25_000);
   expect(passes).toEqual(["test on old", "timer on old", "timer on old"]);
   upgrade();

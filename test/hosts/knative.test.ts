@@ -40,7 +40,12 @@ describe.for(["memory", "SQS"])("on %s", (queue) => {
     expect(await rig.events("b")).toEqual([]);
   });
 
-  for (const [name, fault] of Object.entries({ "a 504": { status: 504 }, "a reset": "reset", silence: undefined })) {
+  for (const [name, fault] of Object.entries({
+    "a 504": { status: 504 },
+    "a proxy's 503": { status: 503, body: "upstream connect error" },
+    "a reset": "reset",
+    silence: undefined,
+  })) {
     test(`after ${name} the key is held until the deadline, and no other is`, async ({ rig }) => {
       await useQueue(rig);
       const { Widget, attempts, gateway } = await behindProxy(rig, { LATCH_TIMEOUT: "10s" });
@@ -76,9 +81,11 @@ describe.for(["memory", "SQS"])("on %s", (queue) => {
   });
 });
 
-test("503s and a slow start are not the controller's failures, and do not hold the key", async ({ rig }) => {
+test("the function's own 503s and a slow start are not the controller's failures, and do not hold the key", async ({
+  rig,
+}) => {
   const { Widget, attempts, gateway } = await behindProxy(rig, { LATCH_TIMEOUT: "1h" });
-  const turnedAway = failFirst(gateway, () => true, { status: 503, body: "activator request timeout" }, 3);
+  const turnedAway = failFirst(gateway, () => true, { status: 503, headers: { "kubelatch-not-started": "true" } }, 3);
   const started = gate();
   gateway.use(() => started.opened);
   await rig.put(Widget, "w");
@@ -88,6 +95,16 @@ test("503s and a slow start are not the controller's failures, and do not hold t
   expect(turnedAway()).toBe(3);
   expect(new Set(attempts)).toEqual(new Set([0]));
   expect(rig.logs.filter(({ level }) => level !== "info")).toEqual([]);
+});
+
+test("a function that refuses a call before its pass says so, and is called again at once", async ({ rig }) => {
+  const { Widget, gateway } = await behindProxy(rig, { LATCH_TIMEOUT: "1h" });
+  gateway.use((request) => {
+    if (request === gateway.requests[0]) request.headers["ce-deadline"] = new Date(0).toISOString();
+  });
+  await rig.put(Widget, "w");
+  await rig.condition(Widget, "w");
+  expect(gateway.requests.slice(0, 2).map(({ status }) => status)).toEqual([503, expect.toBeOneOf([200, undefined])]);
 });
 
 test("an answer that is no outcome shows in /readyz, and loses nothing", async ({ rig }) => {

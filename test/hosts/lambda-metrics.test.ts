@@ -4,7 +4,7 @@ import * as z from "zod";
 import { EmbeddedMetrics } from "../../shared/observe/embedded-metrics.ts";
 import { Metrics } from "../../shared/observe/metrics.ts";
 import { recordPass, recordRequest, SERIES } from "../../shared/observe/series.ts";
-import { openPost } from "../../shared/queue/sqs/open.ts";
+import { connectSqs } from "../../shared/queue/sqs/open.ts";
 import { api } from "../support/cluster.ts";
 import { lambdaContext, receiveEvent, rigLambda, urlEvent } from "../support/lambda.ts";
 import { gate, test } from "../support/rig.ts";
@@ -61,6 +61,7 @@ test("CloudWatch gets the names, labels and values of /metrics, however many the
     const key = { controller: index % 2 ? "a" : "b", name: `object-${index}` };
     const pass = { key, outcome: outcomes[index % 5], duration: index * 125, waited: index % 3 ? 250 : undefined };
     const request = { method: index % 2 ? "GET" : "PATCH", code: [200, 404, "error"][index % 3], seconds: 0.5 };
+    served.passStarted(key);
     served.pass(pass);
     served.request(request);
     recordPass(embedded.record, pass);
@@ -68,7 +69,7 @@ test("CloudWatch gets the names, labels and values of /metrics, however many the
   }
   embedded.flush();
   embedded.flush();
-  const samples = [...(await served.render()).matchAll(/^(?!nodejs_|\w+_bucket)(\w+)\{(.*)\} (\S+)$/gm)];
+  const samples = [...(await served.render()).matchAll(/^(?!nodejs_|\w+_workers|\w+_bucket)(\w+)\{(.*)\} (\S+)$/gm)];
   const expected = samples.map(([, name, labels, value]) => [idOf(name, labels.split(",")), Number(value)]);
   expect(extract(output)).toEqual(Object.fromEntries(expected));
   for (const { name } of Object.values(SERIES)) expect(output).toContain(`"${name}"`);
@@ -79,10 +80,10 @@ const passes = (result) => `controller_runtime_reconcile_total{controller="maps"
 /** A batch with a ConfigMap for each name, and functions whose metrics `take()` gives once. */
 async function setUp(rig, names, reconcile, env = {}) {
   const { client, endpoint } = await rig.useSqs(300);
-  const post = await openPost(rig.app, { wakeups: rig.env.LATCH_QUEUE_URL }, rig.env);
+  const sender = (await connectSqs({ app: rig.app, wakeups: rig.env.LATCH_QUEUE_URL, env: rig.env }))();
   for (const name of names) {
     await api.apply(kinds.ConfigMap, rig.at(name), { metadata: { name } }, "user");
-    await post.wake({ type: "wake", controller: "maps", namespace: rig.namespace, name, cause: "change" });
+    await sender.sendWakeup({ type: "wake", controller: "maps", namespace: rig.namespace, name, cause: "change" });
   }
   const event = await receiveEvent(client, rig.env.LATCH_QUEUE_URL, { seconds: 0 });
   const sqs = await rig.proxy({ target: endpoint });
@@ -127,7 +128,7 @@ test("an invocation that runs out of time, and fails its batch, still writes its
   const { event, sqs, lambda, take } = await setUp(rig, ["hung"], () => gate().opened);
   const release = gate();
   rig.defer(release.open);
-  sqs.use(() => release.opened);
+  sqs.use(({ headers }) => (headers["x-amz-target"].endsWith("SendMessageBatch") ? release.opened : undefined));
   await lambda.reconcile({ Records: [] }, lambdaContext());
   expect((await lambda.reconcile(event, lambdaContext(20_000))).batchItemFailures).toHaveLength(1);
   expect(extract(take())).toMatchObject({ [passes("error")]: 1 });

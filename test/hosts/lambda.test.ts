@@ -4,7 +4,7 @@ import { GetQueueAttributesCommand } from "@aws-sdk/client-sqs";
 import { defineController, kinds } from "kubelatch";
 import { expect, onTestFinished, test as sequential } from "vitest";
 import { createLambda } from "../../shared/hosts/lambda.ts";
-import { openPost } from "../../shared/queue/sqs/open.ts";
+import { connectSqs } from "../../shared/queue/sqs/open.ts";
 import { encode } from "../../shared/queue/wire.ts";
 import { api, cluster, createNamespace } from "../support/cluster.ts";
 import { lambdaContext, receiveEvent, rigLambda, urlEvent } from "../support/lambda.ts";
@@ -19,10 +19,10 @@ const NONE = { batchItemFailures: [] };
 /** Queues behind a fault proxy, and one ConfigMap with a wake-up for each name, received as one batch. */
 async function setUp(rig, ...names) {
   const { client, endpoint } = await rig.useSqs(300);
-  const post = await openPost(rig.app, { wakeups: rig.env.LATCH_QUEUE_URL }, rig.env);
+  const sender = (await connectSqs({ app: rig.app, wakeups: rig.env.LATCH_QUEUE_URL, env: rig.env }))();
   for (const name of names) {
     await api.apply(kinds.ConfigMap, rig.at(name), { metadata: { name } }, "user");
-    await post.wake(wake(rig, name));
+    await sender.sendWakeup(wake(rig, name));
   }
   const event = await receiveEvent(client, rig.env.LATCH_QUEUE_URL, { seconds: 0 });
   expect(event.Records).toHaveLength(names.length);
@@ -95,15 +95,41 @@ test("a hung pass ends before the function's deadline, is retried, and can write
 test("a call to SQS that hangs ends with the invocation, and its key is not deleted afterwards", async ({ rig }) => {
   const { event, sqs, held } = await setUp(rig, "a");
   const release = gate();
-  sqs.use(() => release.opened);
+  sqs.use((request) => (isCall("SendMessageBatch")(request) ? release.opened : undefined));
   const { reconcile } = rigLambda(rig, [controller(() => ({ requeueAfter: "1m" }))]);
   await reconcile({ Records: [] }, lambdaContext());
   expect((await reconcile(event, lambdaContext(8000))).batchItemFailures).toHaveLength(1);
   release.open();
-  await until(() => expect(sqs.requests[0].status).toBe(200));
+  await until(() => expect(sqs.requests.find(isCall("SendMessageBatch")).status).toBe(200));
   await rig.expectQuiet(sqs, 1500);
   expect(sqs.requests.filter(isCall("DeleteMessageBatch"))).toEqual([]);
   expect((await held()).wakeups).toBeGreaterThan(0);
+});
+
+/** Makes the batch look as if Lambda had first received it this many seconds ago. */
+function receivedAgo({ Records }, seconds, receives = 1) {
+  const ApproximateFirstReceiveTimestamp = `${Date.now() - seconds * 1000}`;
+  const late = { ApproximateFirstReceiveTimestamp, ApproximateReceiveCount: `${receives}` };
+  return { Records: Records.map((record) => ({ ...record, attributes: { ...record.attributes, ...late } })) };
+}
+
+// The queue hides a batch for 300 s, and the function may run for 120 s.
+test.for([
+  ["runs while its messages will stay hidden", 100, 1, { passes: 1, renewals: 0 }],
+  ["is hidden for longer if they will not", 250, 1, { passes: 1, renewals: 1 }],
+  ["does not run once they may be another's", 301, 1, { passes: 0, renewals: 0 }],
+  ["runs if it is a later delivery that SQS still holds for it", 3000, 2, { passes: 1, renewals: 1 }],
+  ["does not run if it is a later delivery that SQS has taken back", 3000, 2, { passes: 0, renewals: 1 }],
+])("a batch that starts late %s", async ([, seconds, receives, expected], { rig }) => {
+  const { event, sqs } = await setUp(rig, "a");
+  const isRenewal = isCall("ChangeMessageVisibilityBatch");
+  const refusal = { Failed: [{ Id: "0", Code: "ReceiptHandleIsInvalid", SenderFault: true }] };
+  if (expected.passes === 0) sqs.use((request) => (isRenewal(request) ? { status: 200, body: refusal } : undefined));
+  const { reconcile } = rigLambda(rig, [controller(() => {})]);
+  const { batchItemFailures } = await reconcile(receivedAgo(event, seconds, receives), lambdaContext());
+  expect({ passes: rig.passes.length, renewals: sqs.requests.filter(isRenewal).length }).toEqual(expected);
+  expect(batchItemFailures).toHaveLength(1 - expected.passes);
+  expect(sqs.requests.filter(isCall("DeleteMessageBatch"))).toHaveLength(expected.passes);
 });
 
 test("the timer function needs no cluster, and reports only the timers that it could not forward", async ({ rig }) => {
@@ -162,8 +188,11 @@ async function runInProcess(reconcile, settings = {}) {
   const built = (file) => JSON.stringify(pathToFileURL(join(ROOT, "dist/shared", file)));
   const script = `
     import { defineApp, defineController, kinds } from ${built("index.js")};
-    import { createLambda } from ${built("hosts/lambda.js")};
+    // As a layer that is preloaded, Lambda's runtime, and then the app would.
+    process.on("unhandledRejection", () => console.log('{"heard":"by a layer"}'));
     process.on("unhandledRejection", () => process.exit(128));
+    const { createLambda } = await import(${built("hosts/lambda.js")});
+    process.on("unhandledRejection", () => console.log('{"heard":"by the app"}'));
     const reconcile = ${reconcile};
     const controllers = [defineController({ name: "maps", for: kinds.ConfigMap, reconcile })];
     const lambda = createLambda({ app: defineApp({ name: "${rig.app}", controllers }), build: "test" });
@@ -183,9 +212,13 @@ sequential("metrics reach stdout before the response, even when the log is silen
   expect(lines).toContainEqual(expect.objectContaining({ result: "success", controller_runtime_reconcile_total: 1 }));
 });
 
-sequential("a controller's floating rejection does not end the batch", async () => {
-  const lines = await runInProcess('() => void Promise.reject(new Error("forgotten"))');
-  expect(lines).toContainEqual(expect.objectContaining({ level: "error", error: "forgotten" }));
-  expect(lines).toContainEqual(expect.objectContaining({ outcome: "done" }));
-  expect(lines).toContainEqual(NONE);
-});
+sequential(
+  "a controller's floating rejection does not end the batch, and the user's own listeners hear of it",
+  async () => {
+    const lines = await runInProcess('() => void Promise.reject(new Error("forgotten"))');
+    expect(lines).toContainEqual(expect.objectContaining({ level: "error", error: "forgotten" }));
+    expect(lines).toContainEqual(expect.objectContaining({ outcome: "done" }));
+    expect(lines).toContainEqual(NONE);
+    expect(lines.flatMap(({ heard }) => heard ?? [])).toEqual(["by a layer", "by the app"]);
+  },
+);

@@ -179,7 +179,7 @@ test("behind IAM it needs no token, only one name jumps the queue, and it descri
   await rig.put(Widget, "w");
   const sent = [];
   const plan = planOf(defineApp({ name: rig.app, controllers: [controller(Widget)] }), "test");
-  const queue = { send: async (wakeups) => void sent.push(...wakeups) };
+  const queue = { add: async (wakeups) => void sent.push(...wakeups) };
   const routes = resyncRoutes({ plan, api, queue, log: rig.hostOptions([controller(Widget)]).log, auth: "iam" });
   for (const body of ["{}", '{"name":"w"}']) await routes.request("/resync", { method: "POST", body });
   expect(sent.map(({ bulk }) => bulk)).toEqual([true, false]);

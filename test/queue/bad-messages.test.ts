@@ -4,7 +4,7 @@ import { gate, test, until } from "../support/rig.ts";
 import { proxiedSqs, send, wake, work } from "./support.ts";
 
 const said = (rig, text) => rig.logs.filter(({ msg }) => msg.includes(text));
-const letter = (app, content) => JSON.stringify({ kubelatch: 1, app, ...content });
+const bodyOf = (app, content) => JSON.stringify({ kubelatch: 1, app, ...content });
 
 const bodies = (sqs, queue) => sqs.entries("SendMessageBatch", queue).map(({ MessageBody }) => MessageBody);
 
@@ -18,9 +18,9 @@ test("junk is logged once without its body, is deleted, and blocks nothing", asy
     "null",
     '{"Type":"Notification","Message":"hunter2"}',
     '{"kubelatch":1}',
-    letter(rig.app, { type: "timer", due: "hunter2" }),
-    letter(rig.app, wake("../../secrets/hunter2")),
-    letter(rig.app, wake("a", { namespace: "hunter2/.." })),
+    bodyOf(rig.app, { type: "timer", due: "hunter2" }),
+    bodyOf(rig.app, wake("../../secrets/hunter2")),
+    bodyOf(rig.app, wake("a", { namespace: "hunter2/.." })),
   ];
   for (const body of junk) await Promise.all([sqs.put("wakeups", body, MessageGroupId), sqs.put("timers", body)]);
   await send(queue, "a");
@@ -39,7 +39,7 @@ test("a newer format or type comes back byte for byte in its own group, which go
   const queue = await sqs.open();
   await send(queue, "a");
   const [{ MessageGroupId }] = sqs.entries("SendMessageBatch", "wakeups");
-  const newer = ['{ "kubelatch": 2, "whatever": "é" }', letter(rig.app, { type: "not-invented-yet" })];
+  const newer = ['{ "kubelatch": 2, "whatever": "é" }', bodyOf(rig.app, { type: "not-invented-yet" })];
   for (const body of newer) await sqs.put("wakeups", body, MessageGroupId);
   await sqs.put("timers", newer[0]);
   await send(queue, "a");
@@ -73,7 +73,7 @@ test.for([
   const noting = (name, note) => defineController({ name, for: Widget, reconcile: () => ({ status: { note } }) });
   await rig.put(Widget, "w");
   const old = await rig.work([noting("old", "first")], { build: "first" });
-  await (await sqs.open()).send([{ message: wake("w", { namespace: rig.namespace, ...fields }), id: "1" }]);
+  await (await sqs.open()).add([{ message: wake("w", { namespace: rig.namespace, ...fields }), id: "1" }], "change");
   await until(() => expect(bodies(sqs, "timers").length).toBeGreaterThan(1));
   expect(rig.passes).toEqual([]);
   expect(said(rig, "keeping a message")).toHaveLength(1);
@@ -90,7 +90,7 @@ test("a wake-up sent in the wrong group or to the wrong queue still waits for it
   rig.defer(release.open);
   await send(queue, "a");
   await until(() => expect(worker.passes).toHaveLength(1));
-  for (const where of ["wakeups", "timers"]) await sqs.put(where, letter(rig.app, wake("a", { cause: "by hand" })));
+  for (const where of ["wakeups", "timers"]) await sqs.put(where, bodyOf(rig.app, wake("a", { cause: "by hand" })));
   await until(() => expect(worker.passes.length + bodies(sqs, "wakeups").length).toBeGreaterThanOrEqual(4));
   expect(worker.passes).toHaveLength(1);
   release.open();

@@ -38,7 +38,7 @@ export class ModelQueue {
         return alive() ? result : never();
       };
     return {
-      send: call((letter) => this.#send(letter)),
+      send: call((outgoing) => this.#send(outgoing)),
       receive: call((max, seconds) => this.#receive(max, seconds)),
       delete: call((receipt) => this.#delete(receipt)),
       hide: call((receipt, seconds) => {

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { rung } from "../../shared/queue/sqs/grid.ts";
+import { roundDelay } from "../../shared/queue/sqs/grid.ts";
 import { MemoryWorld, SqsWorld } from "./world.ts";
 
 const [SECOND, MINUTE, HOUR] = [1000, 60_000, 3_600_000];
@@ -103,14 +103,14 @@ describe.each([
     check(40, history, delay, fc.constantFrom(1, 1.2), async (given, after, jitter) => {
       const requeue = (random) => ({ after: Math.floor(after * (1 + random() * (jitter - 1))) });
       const world = await play(World, given, (random) => ({ type: "done", requeue: requeue(random) }));
-      // Repeats merge when they fire or hop. Jitter can put them on two rungs, each with a timer and its wake-up.
+      // Repeats merge when they fire or hop. Jitter can put them on two grids, each with a timer and its wake-up.
       await vi.advanceTimersByTimeAsync(Math.min(after * jitter, 15 * MINUTE) + SLACK);
       expect(held(world)).toBeLessThanOrEqual(jitter === 1 ? 2 : 4);
-      await observe(world, rung(after), Math.ceil(after * jitter));
+      await observe(world, roundDelay(after), Math.ceil(after * jitter));
     }));
 });
 
 test("a delay is rounded down, and never to less than a third", () => {
-  const property = fc.property(delay, (after) => rung(after) <= after && rung(after) > after / 3);
+  const property = fc.property(delay, (after) => roundDelay(after) <= after && roundDelay(after) > after / 3);
   fc.assert(property, { seed: 3 });
 });

@@ -29,7 +29,7 @@ export function conformance(open) {
   test("repeats of a waiting wake-up are folded into one pass", async ({ rig }) => {
     const queue = await open(rig);
     const repeat = { message: { type: "wake", controller: "c", name: "a", cause: "change" }, id: "one change" };
-    for (let count = 0; count < 5; count++) await queue.send([repeat]);
+    for (let count = 0; count < 5; count++) await queue.add([repeat], "change");
     expect([...(await queue.depth()).values()]).toEqual([1]);
     const worker = work(rig, queue);
     await until(() => expect(worker.names()).toEqual(["a"]));

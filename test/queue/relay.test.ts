@@ -2,13 +2,13 @@ import { expect } from "vitest";
 import { failFirst, test, until } from "../support/rig.ts";
 import { proxiedSqs, send, wake, work } from "./support.ts";
 
-const bulk = (messages) => messages.map((message, index) => ({ message, id: `${index}`, bulk: true }));
+const bulk = (messages) => messages.map((message, index) => ({ message, id: `${index}` }));
 const resync = (count) => Array.from({ length: count }, (_, index) => wake(`k${index}`, { cause: "resync" }));
 const sorted = (messages) => messages.map(({ controller, namespace, name }) => [controller, namespace, name]).sort();
 
 test("a change overtakes a resync that SQS already holds whole", async ({ rig }) => {
   const queue = await (await proxiedSqs(rig)).open();
-  await queue.send(bulk(resync(300)));
+  await queue.add(bulk(resync(300)), "bulk");
   await send(queue, "changed");
   const worker = work(rig, queue);
   await until(() => expect(new Set(worker.names()).size).toBe(301));
@@ -21,7 +21,7 @@ test("a relay keeps every name as it was, and a batch of relays fits SQS's limit
   const messages = Array.from({ length: 60 }, (_, index) =>
     wake(`${index}"\n${"é".repeat(1000)}`, index % 2 ? { controller: "other", namespace: undefined } : {}),
   );
-  await queue.send(bulk(messages));
+  await queue.add(bulk(messages), "bulk");
   const worker = work(rig, queue);
   await until(() => expect(sorted(worker.passes)).toEqual(sorted(messages)));
   const longest = Math.max(...sqs.entries("SendMessageBatch", "wakeups").map(({ MessageBody }) => MessageBody.length));
@@ -31,13 +31,13 @@ test("a relay keeps every name as it was, and a batch of relays fits SQS's limit
 test("a relay that is delivered twice neither forks nor loses a key", async ({ rig }) => {
   const sqs = await proxiedSqs(rig, 4);
   const queue = await sqs.open();
-  await queue.send(bulk(resync(35)));
+  await queue.add(bulk(resync(45)), "bulk");
   const isDelete = (request) => sqs.is(request, "DeleteMessageBatch", "wakeups");
   failFirst(sqs.proxy, isDelete, { status: 400, body: { __type: "Refused" } });
   const worker = work(rig, queue, undefined, 1);
   const seconds = () =>
-    sqs.entries("SendMessageBatch", "wakeups").filter(({ MessageBody }) => JSON.parse(MessageBody).keys?.length === 25);
+    sqs.entries("SendMessageBatch", "wakeups").filter(({ MessageBody }) => JSON.parse(MessageBody).keys?.length === 26);
   await until(() => expect(seconds().length).toBeGreaterThan(1));
-  await until(() => expect(new Set(worker.names()).size).toBe(35));
+  await until(() => expect(new Set(worker.names()).size).toBe(45));
   expect(new Set(seconds().map((entry) => entry.MessageDeduplicationId)).size).toBe(1);
 });

@@ -41,7 +41,10 @@ test("a batch that repeats a key gives it one pass, and every message is deleted
   const messages = [wake("a"), wake("a", { cause: "retry", attempt: 4 }), wake("a"), wake("b")];
   const other = await rig.sqs.createQueues("unread");
   const sender = await sqs.open(rig.app, { wakeups: other.LATCH_QUEUE_URL });
-  await sender.send(messages.map((message, index) => ({ message, id: `${index}` })));
+  await sender.add(
+    messages.map((message, index) => ({ message, id: `${index}` })),
+    "change",
+  );
   const Messages = JSON.parse(sqs.proxy.requests.at(-1).body).Entries.map((entry, index) => ({
     MessageId: `m${index}`,
     ReceiptHandle: `r${index}`,
@@ -62,7 +65,10 @@ test("any legal name arrives whole, under legal ids that no other name shares", 
   const long = "a".repeat(252);
   const names = [`${long}a`, `${long}b`, "system:basic-user", 'a "b" \\c', "naïve 🙂", "nul\0\uffff\n"];
   const worker = work(rig, queue, ({ cause }) => (cause === "change" ? { type: "retry", message: "no" } : undefined));
-  await queue.send(names.map((name) => ({ message: wake(name), id: `${name} ${long}` })));
+  await queue.add(
+    names.map((name) => ({ message: wake(name), id: `${name} ${long}` })),
+    "change",
+  );
   await until(() => expect(worker.names().sort()).toEqual([...names, ...names].sort()));
   const entries = sqs.entries("SendMessageBatch", "wakeups");
   for (const { Id, MessageGroupId, MessageDeduplicationId, DelaySeconds } of entries) {
@@ -164,7 +170,7 @@ test("a set time that a faster clock forwarded early is waited out", async ({ ri
   const queue = await (await proxiedSqs(rig)).open();
   const { passes } = work(rig, queue);
   const due = Date.now() + 3000;
-  await queue.send([{ message: wake("a", { cause: "timer", due, exact: true }), id: "1" }]);
+  await queue.add([{ message: wake("a", { cause: "timer", due, exact: true }), id: "1" }], "change");
   await until(() => expect(passes).toHaveLength(1));
   expect(passes[0].at).toBeGreaterThanOrEqual(due);
 });

@@ -1,6 +1,6 @@
 import { SendMessageCommand } from "@aws-sdk/client-sqs";
-import { createLogger } from "../../shared/observe/log.ts";
 import { openSqsQueue } from "../../shared/queue/sqs/open.ts";
+import { startWorker } from "../../shared/worker/worker.ts";
 import { unique } from "../support/cluster.ts";
 
 export const DONE = { type: "done" };
@@ -15,15 +15,20 @@ export const wake = (name, more = {}) => ({
 });
 
 /** Wakes each name for a change of its own. */
-export const send = (queue, ...names) => queue.send(names.map((name) => ({ message: wake(name), id: unique("id") })));
+export const send = (queue, ...names) =>
+  queue.add(
+    names.map((name) => ({ message: wake(name), id: unique("id") })),
+    "change",
+  );
 
 /** Starts a worker whose outcomes come from `decide`, and notes each pass as it starts. */
 export function work(rig, queue, decide = () => DONE, concurrency = 4) {
   const passes = [];
-  const worker = queue.work(async (message, lease) => {
+  async function execute(message, lease) {
     passes.push({ ...message, at: Date.now() });
     return (await decide(message, lease)) ?? DONE;
-  }, concurrency);
+  }
+  const worker = startWorker({ queue, execute, concurrency, log: rig.log });
   rig.defer(() => worker.stop());
   return { ...worker, passes, names: () => passes.map(({ name }) => name) };
 }
@@ -36,7 +41,6 @@ export async function proxiedSqs(rig, visibility) {
   const proxy = await rig.proxy({ target: sqs.endpoint });
   rig.env.AWS_ENDPOINT_URL_SQS = proxy.url;
   const urls = { wakeups: rig.env.LATCH_QUEUE_URL, timers: rig.env.LATCH_TIMER_QUEUE_URL };
-  const log = createLogger({ level: "info", destination: { write: (line) => rig.logs.push(JSON.parse(line)) } });
   const is = (request, action, queue) =>
     actionOf(request) === action && JSON.parse(request.body).QueueUrl === urls[queue];
   const calls = (action, queue) =>
@@ -47,7 +51,7 @@ export async function proxiedSqs(rig, visibility) {
     is,
     calls,
     entries: (action, queue) => calls(action, queue).flatMap(({ Entries }) => Entries),
-    open: (app = rig.app, given = urls) => openSqsQueue(app, given, log, rig.env),
+    open: (app = rig.app, given = urls) => openSqsQueue({ app, ...given, env: rig.env }, rig.log),
     /** Sends a body as another program would. */
     put(queue, MessageBody, MessageGroupId = "elsewhere") {
       const fifo = queue === "wakeups" ? { MessageGroupId, MessageDeduplicationId: unique("id") } : {};

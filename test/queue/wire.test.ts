@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { Post } from "../../shared/queue/sqs/post.ts";
+import { SqsSender } from "../../shared/queue/sqs/sender.ts";
 import { decode, encode } from "../../shared/queue/wire.ts";
 
 // Messages outlive the release that wrote them. Add to these fixtures, and never change one.
@@ -49,10 +49,10 @@ test("a key's group, ids and grid stay as they are, so that two releases share o
   vi.useFakeTimers({ now: 18e11 });
   onTestFinished(() => void vi.useRealTimers());
   const sent = [];
-  const channel = { send: async (letter) => void sent.push(letter) };
-  const post = new Post("sites", channel, channel);
-  await post.wake({ ...KEY, cause: "change" }, "change-1");
-  await post.later({ ...KEY, cause: "timer" }, { after: 45_000 });
+  const channel = { send: async (outgoing) => void sent.push(outgoing) };
+  const sender = new SqsSender("sites", channel, channel);
+  await sender.sendWakeup({ ...KEY, cause: "change" }, "change-1");
+  await sender.setTimer({ message: { ...KEY, cause: "timer" }, when: { after: 45_000 } });
   expect(sent).toEqual([
     { body: CHANGE, group: GROUP, id: "fcf09145e927feebee18d3b977af7c3a" },
     { body: TIMER, delay: 17 },

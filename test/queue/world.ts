@@ -1,10 +1,12 @@
 import { MemoryQueue } from "../../shared/queue/memory/queue.ts";
-import { Post } from "../../shared/queue/sqs/post.ts";
 import { SqsQueue } from "../../shared/queue/sqs/queue.ts";
+import { SqsSender } from "../../shared/queue/sqs/sender.ts";
 import { Outbox } from "../../shared/sources/watch/outbox.ts";
+import { startWorker } from "../../shared/worker/worker.ts";
 import { ModelQueue, never, VISIBILITY, wait } from "./model.ts";
 
 const log = { debug() {}, info() {}, warn() {}, error() {} };
+const ATTRIBUTES = { VisibilityTimeout: `${VISIBILITY}` };
 const wake = (name) => ({ type: "wake", controller: "c", name, cause: "change" });
 
 /** A cluster's history, and hosts that can be killed, on a fake clock. `decide(name)` gives a pass's outcome. */
@@ -61,13 +63,13 @@ export class MemoryWorld extends World {
   restart() {
     this.#outbox?.close();
     const queue = new MemoryQueue();
-    const outbox = new Outbox({ queue, log, window: 0 });
+    const outbox = new Outbox({ send: (wakeups) => queue.add(wakeups, "change"), log });
     this.#outbox = outbox;
-    queue.work(
-      this.executor(() => this.#outbox === outbox),
-      2,
+    startWorker({ queue, execute: this.executor(() => this.#outbox === outbox), concurrency: 2, log });
+    void queue.add(
+      this.changes.map(({ name, id }) => ({ message: wake(name), id })),
+      "bulk",
     );
-    for (const { name } of this.changes) outbox.addBulk(wake(name));
   }
 }
 
@@ -92,11 +94,11 @@ export class SqsWorld extends World {
     const host = {};
     this.#hosts[index] = host;
     const alive = () => this.#hosts[index] === host;
-    const post = new Post("app", ...this.models.map((model) => model.channel(alive)));
-    const queue = new SqsQueue(post, { wakeups: VISIBILITY, timers: VISIBILITY }, log);
-    if (index >= 2) return void queue.work(this.executor(alive), 2);
+    const sender = new SqsSender("app", ...this.models.map((model) => model.channel(alive)));
+    const queue = new SqsQueue(sender, { wakeups: ATTRIBUTES, timers: ATTRIBUTES }, log);
+    if (index >= 2) return void startWorker({ queue, execute: this.executor(alive), concurrency: 2, log });
 
-    const outbox = new Outbox({ queue, log, window: 500 });
+    const outbox = new Outbox({ send: (wakeups) => queue.add(wakeups, "change"), log, window: 500 });
     const [heard, from] = [new Set(), this.#checkpoint];
     host.hear = async (serial) => {
       const change = this.changes[serial];

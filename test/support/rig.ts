@@ -5,6 +5,7 @@ import * as z from "zod";
 import { installCrds } from "../../infra/local/apply.ts";
 import { startLocalSqs } from "../../infra/local/sqs.ts";
 import { crdOf } from "../../infra/manifests/crd.ts";
+import { MovableClock } from "../../infra/testing/clock.ts";
 import { startRun } from "../../shared/hosts/run.ts";
 import { readSettings } from "../../shared/hosts/settings.ts";
 import { startWatch } from "../../shared/hosts/watch.ts";
@@ -55,6 +56,9 @@ export class Rig {
   /** Reports of the passes that have ended, and every log line. */
   passes = [];
   logs = [];
+  log = createLogger({ level: "info", destination: { write: (line) => this.logs.push(JSON.parse(line)) } });
+  /** What controllers and timers go by, for every host that this rig starts. */
+  clock = new MovableClock();
   /** Settings for every host that this rig starts. */
   env = {};
   namespace;
@@ -133,7 +137,8 @@ export class Rig {
       build,
       settings: readSettings({ KUBECONFIG: (proxy ?? cluster).kubeconfig, PORT: "0", ...this.env, ...env }),
       env: { ...this.env, ...env },
-      log: createLogger({ level: "info", destination: { write: (line) => this.logs.push(JSON.parse(line)) } }),
+      log: this.log,
+      clock: this.clock,
       onPass: (report) => this.passes.push({ ...report, at: Date.now() }),
     };
   }

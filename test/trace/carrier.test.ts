@@ -1,11 +1,13 @@
 import { expect, test } from "vitest";
-import { followUp } from "../../shared/queue/follow-up.ts";
 import { MemoryQueue } from "../../shared/queue/memory/queue.ts";
-import { Courier } from "../../shared/queue/sqs/courier.ts";
-import { Post } from "../../shared/queue/sqs/post.ts";
+import { SqsConsumer } from "../../shared/queue/sqs/consumer.ts";
+import { groupId } from "../../shared/queue/sqs/grid.ts";
+import { releaseNextKeys, SqsInlet } from "../../shared/queue/sqs/relay.ts";
+import { SqsSender } from "../../shared/queue/sqs/sender.ts";
 import { readHeaders } from "../../shared/queue/trace-context.ts";
 import { decode, encode } from "../../shared/queue/wire.ts";
 import { readOutcome } from "../../shared/worker/cloud-event.ts";
+import { followUp } from "../../shared/worker/follow-up.ts";
 
 const WAKE = { type: "wake", controller: "site", namespace: "shop", name: "home", cause: "change" };
 const parent = (n: number, flags = "01") => `00-${`${n}`.padStart(32, "a")}-${`${n}`.padStart(16, "b")}-${flags}`;
@@ -23,10 +25,10 @@ const BAD = [
   `00-${"a".repeat(32)}-${"0".repeat(16)}-01`,
 ];
 
-function recordingPost() {
+function recordingSender() {
   const sent = [];
-  const channel = { send: async (letter) => void sent.push(letter) };
-  return { sent, post: new Post("sites", channel, channel) };
+  const channel = { send: async (outgoing) => void sent.push(outgoing) };
+  return { sent, sender: new SqsSender("sites", channel, channel) };
 }
 
 test.for([...BAD, 7, null, {}])("a bad trace field costs the trace and not the wake-up: %#", (bad) => {
@@ -44,45 +46,47 @@ test("a header is read as W3C says", () => {
 });
 
 test("no group or deduplication id depends on a trace", async () => {
-  const { sent, post } = recordingPost();
+  const { sent, sender } = recordingSender();
   const at = Date.now() + 60_000;
   for (const trace of [{}, { traceparent: GOOD, links: [parent(2)], source: "Pod/a" }]) {
-    await post.wake({ ...WAKE, ...trace }, "change-1");
-    await post.later({ ...WAKE, ...trace }, { at });
+    await sender.sendWakeup({ ...WAKE, ...trace }, "change-1");
+    await sender.setTimer({ message: { ...WAKE, ...trace }, when: { at } });
   }
-  const ids = sent.map((letter) => (letter.id ? letter : JSON.parse(letter.body))).map(({ group, id }) => [group, id]);
+  const ids = sent
+    .map((outgoing) => (outgoing.id ? outgoing : JSON.parse(outgoing.body)))
+    .map(({ group, id }) => [group, id]);
   expect(ids.slice(2)).toEqual(ids.slice(0, 2));
 });
 
 test("a resync with a trace is still one relay, and each of its keys gets the trace", async () => {
-  const { sent, post } = recordingPost();
-  const messages = Array.from({ length: 12 }, (_, n) => ({ ...WAKE, name: `n${n}`, traceparent: GOOD }));
-  await post.send(messages.map((message) => ({ message, id: message.name, bulk: true })));
+  const { sent, sender } = recordingSender();
+  const messages = Array.from({ length: 22 }, (_, n) => ({ ...WAKE, name: `n${n}`, traceparent: GOOD }));
+  await new SqsInlet(sender).add(
+    messages.map((message) => ({ message, id: message.name })),
+    "bulk",
+  );
   expect(sent).toHaveLength(1);
-  await post.letOut(decode("sites", sent.pop().body));
-  expect(sent.slice(0, 10).map(({ body }) => decode("sites", body))).toEqual(messages.slice(0, 10));
+  await releaseNextKeys(sender, decode("sites", sent.pop().body));
+  expect(sent.slice(0, 19).map(({ body }) => decode("sites", body))).toEqual(messages.slice(0, 19));
 });
 
-const FOLDERS = {
-  async memory(messages, execute) {
+const DELIVER = {
+  async memory(messages) {
     const queue = new MemoryQueue();
-    await queue.send(messages.map((message, n) => ({ message, id: `${n}`, bulk: n === 0 })));
-    await queue.work(execute, 1).stop();
+    for (const [n, message] of messages.entries()) await queue.add([{ message, id: `${n}` }], n ? "change" : "bulk");
+    return queue.receive(10, new AbortController().signal);
   },
-  async sqs(messages, execute) {
-    const { post } = recordingPost();
-    const group = messages.map((message) => ({ body: encode("sites", message), group: post.group(message) }));
-    await new Courier(post, console).deliver(group, execute, {});
+  sqs(messages) {
+    const group = messages.map((message) => ({ body: encode("sites", message), group: groupId("sites", message) }));
+    return new SqsConsumer({ ...recordingSender(), log: console }).accept(group, {});
   },
 };
 
-test.for(Object.keys(FOLDERS))("folded wake-ups keep a recorded parent, and link a few others: %s", async (queue) => {
+test.for(Object.keys(DELIVER))("folded wake-ups keep a recorded parent, and link a few others: %s", async (queue) => {
   const fold = async (...parents) => {
-    const passes = [];
-    const messages = parents.map((traceparent) => ({ ...WAKE, traceparent }));
-    await FOLDERS[queue](messages, async (message) => passes.push(message) && { type: "done" });
-    expect(passes).toHaveLength(1);
-    return passes[0];
+    const deliveries = await DELIVER[queue](parents.map((traceparent) => ({ ...WAKE, traceparent })));
+    expect(deliveries).toHaveLength(1);
+    return deliveries[0].message;
   };
   expect(await fold(GOOD, undefined, undefined)).toMatchObject({ traceparent: GOOD, links: undefined });
   expect(await fold(undefined, undefined, GOOD)).toMatchObject({ traceparent: GOOD });
@@ -96,7 +100,7 @@ test("a pass that keeps repeating leaves its trace, and a wake-up that had no pa
   const [first] = followUp(traced, { type: "again", traceparent: parent(2) }).wake;
   expect(first).toMatchObject({ source: "Pod/a", traceparent: GOOD });
   const [second] = followUp(first, { type: "again", traceparent: parent(3) }).wake;
-  expect(second).toEqual({ ...WAKE, cause: "again", attempt: 0, links: [parent(3)] });
+  expect(second).toEqual({ ...WAKE, cause: "again", attempt: 0, repeats: 2, links: [parent(3)] });
   expect(followUp(traced, { type: "elsewhere" }).timer.message).toMatchObject({ ...traced, cause: "resent" });
   expect(followUp(traced, { type: "retry", message: "" }).timer.message).toEqual({
     ...WAKE,

@@ -31,14 +31,14 @@ test("an outage of SQS shows in readiness, is logged once, and is caught up on",
 });
 
 test("a full outbox stops the watch being read, and loses nothing", async ({ rig }) => {
-  const { log } = rig.hostOptions([sizer(rig.define())]);
+  const { log } = rig;
   const [read, sent] = [[], new Set()];
   let [down, refusals] = [true, 0];
   async function send(wakeups) {
     if (down) throw new Error(`refusal ${++refusals}`);
     for (const { message } of wakeups) sent.add(message.name);
   }
-  const outbox = new Outbox({ queue: { send }, log, window: 250, limit: 5 });
+  const outbox = new Outbox({ send, log, window: 250, limit: 5 });
   function changed({ name, resourceVersion }) {
     read.push(name);
     outbox.add({ type: "wake", controller: "c", name, cause: "change" }, { stream: "s", id: resourceVersion });
@@ -51,7 +51,7 @@ test("a full outbox stops the watch being read, and loses nothing", async ({ rig
   );
   void stream.run();
   rig.defer(() => [stopping.abort(), outbox.close()]);
-  await stream.tried;
+  await stream.firstReply;
 
   await inTens(names(40), (name) => api.create(kinds.Secret, rig.namespace, { metadata: { name } }));
   const before = refusals;
@@ -67,9 +67,9 @@ test("a listed key keeps its id when a send is repeated, and has a new one for t
   async function send([{ id }]) {
     if (ids.push(id) === 1) throw new Error("the reply was lost");
   }
-  const outbox = new Outbox({ queue: { send }, log: rig.hostOptions([sizer(rig.define())]).log, window: 0 });
+  const outbox = new Outbox({ send, log: rig.log });
   for (const cause of ["start", "resync"]) {
-    outbox.addBulk({ type: "wake", controller: "c", name: "w", cause });
+    outbox.add({ type: "wake", controller: "c", name: "w", cause });
     await outbox.sent();
   }
   expect(ids.map((id) => id === ids[0])).toEqual([true, true, false]);

@@ -85,7 +85,6 @@ async function passOf(controller: Controller, transport: Transport, options: Pre
     secrets: secretValuesOf(app, process.env),
     namespaces: settings.LATCH_NAMESPACES,
     key: { controller: controller.name, ...address },
-    cause: "change",
     attempt: 0,
     timeout: settings.LATCH_TIMEOUT,
     transport,

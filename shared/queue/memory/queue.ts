@@ -1,19 +1,20 @@
 import { setMaxListeners } from "node:events";
-import type { Lease, Requeue } from "../../reconcile/common/outcome.ts";
-import { setAlarm } from "../../util/alarm.ts";
-import { followUp } from "../follow-up.ts";
-import { groupOf, type Message } from "../message.ts";
-import type { Executor, Queue, Wakeup, Worker } from "../queue.ts";
-import { foldTraces } from "../trace-context.ts";
+import type { Lease } from "../../reconcile/common/outcome.ts";
+import { type Clock, REAL_CLOCK } from "../../util/alarm.ts";
+import { foldMessages, groupOf, type Message } from "../message.ts";
+import { type Delivery, dueTime, type FollowUp, type Priority, type Queue, type Timer, type Wakeup } from "../queue.ts";
 
-const [CHANGES, TIMERS, BULK] = [0, 1, 2] as const;
-type Lane = 0 | 1 | 2;
-/** Whose turn it is. Changes go first, but a flood of them starves neither timers nor a resync. */
+/** Lanes, in order of priority. */
+const CHANGES = 0;
+const TIMERS = 1;
+const BULK = 2;
+type Lane = typeof CHANGES | typeof TIMERS | typeof BULK;
+/** The order in which lanes are served. Changes go first, but a flood of them starves neither timers nor a resync. */
 const TURNS: readonly Lane[] = [CHANGES, CHANGES, CHANGES, TIMERS, CHANGES, CHANGES, CHANGES, BULK];
 
 /** A lock in this process cannot be lost while the process lives. */
-const FOR_EVER: Lease = { signal: new AbortController().signal, held: () => true };
-setMaxListeners(0, FOR_EVER.signal);
+const PERMANENT_LEASE: Lease = { signal: new AbortController().signal, held: () => true };
+setMaxListeners(0, PERMANENT_LEASE.signal);
 
 interface Waiting {
   message: Message;
@@ -21,145 +22,160 @@ interface Waiting {
   queuedAt: number;
 }
 
-/** A key's wake-ups that name one build, or none. No track's pass stands for another's, and none waits for another. */
-interface Track {
-  readonly slot: Slot;
+/** A key's wake-up and timer for one build, or for any. Each build has its own, so that none waits for another. */
+interface Entry {
+  readonly key: KeyState;
   waiting?: Waiting | undefined;
   cancelTimer?: (() => void) | undefined;
 }
 
 /** All that is known of one key. It is forgotten when the key has nothing waiting, running or due. */
-interface Slot {
+interface KeyState {
   readonly group: string;
-  readonly tracks: Map<string | undefined, Track>;
-  running: boolean;
-  /** Outlasts wake-ups, so that a busy child does not reset its owner's backoff. */
-  failures: number;
+  readonly entries: Map<string | undefined, Entry>;
+  locked: boolean;
+  /** The last follow-up. Its counts outlast a wake-up, so that a busy child does not reset its owner's backoff. */
+  last?: Message | undefined;
 }
 
-/** The queue of a single process. Its lock and its timers end with that process. */
+/** The queue of a single process, for one worker. Its locks and its timers end with that process. */
 export class MemoryQueue implements Queue {
+  readonly id = "memory";
   readonly durable = false;
-  readonly #slots = new Map<string, Slot>();
-  readonly #lanes = [new Set<Track>(), new Set<Track>(), new Set<Track>()] as const;
-  readonly #passes = new Set<Promise<void>>();
-  #worker: { execute: Executor; concurrency: number } | undefined;
+  readonly batchSize = 1;
+  readonly #clock: Clock;
+  readonly #keys = new Map<string, KeyState>();
+  /** The entries that can be delivered now, oldest first. */
+  readonly #lanes = [new Set<Entry>(), new Set<Entry>(), new Set<Entry>()] as const;
   #turn = 0;
+  #wakeReceiver: (() => void) | undefined;
 
-  async send(wakeups: readonly Wakeup[]): Promise<void> {
-    for (const { message, bulk } of wakeups) this.#add(message, bulk ? BULK : CHANGES);
-    this.#dispatch();
+  constructor(clock: Clock = REAL_CLOCK) {
+    this.#clock = clock;
+  }
+
+  async add(wakeups: readonly Wakeup[], priority: Priority): Promise<void> {
+    for (const { message } of wakeups) this.#enqueue(message, priority === "bulk" ? BULK : CHANGES);
+  }
+
+  async receive(most: number, signal: AbortSignal): Promise<Delivery[]> {
+    if (!this.#nextEntry() && !signal.aborted) await this.#waitForEntry(signal);
+    const deliveries: Delivery[] = [];
+    while (deliveries.length < most && !signal.aborted) {
+      const entry = this.#nextEntry();
+      if (!entry?.waiting) break;
+      this.#turn++;
+      deliveries.push(this.#deliver(entry, entry.waiting));
+    }
+    return deliveries;
   }
 
   async depth(): Promise<Map<string, number>> {
     const depths = new Map<string, number>();
-    for (const { waiting } of this.#tracks()) {
-      if (waiting) depths.set(waiting.message.controller, (depths.get(waiting.message.controller) ?? 0) + 1);
+    for (const { waiting } of this.#allEntries()) {
+      const controller = waiting?.message.controller;
+      if (controller) depths.set(controller, (depths.get(controller) ?? 0) + 1);
     }
     return depths;
   }
 
-  work(execute: Executor, concurrency: number): Worker {
-    this.#worker = { execute, concurrency };
-    this.#dispatch();
+  async stop(): Promise<void> {
+    for (const entry of this.#allEntries()) cancelTimer(entry);
+  }
+
+  *#allEntries(): Generator<Entry> {
+    for (const key of this.#keys.values()) yield* key.entries.values();
+  }
+
+  #entryOf(message: Message): Entry {
+    const group = groupOf(message);
+    const key: KeyState = this.#keys.get(group) ?? { group, entries: new Map(), locked: false };
+    const entry = key.entries.get(message.build) ?? { key };
+    this.#keys.set(group, key);
+    key.entries.set(message.build, entry);
+    return entry;
+  }
+
+  #enqueue(message: Message, lane: Lane): void {
+    const entry = this.#entryOf(message);
+    const { waiting } = entry;
+    if (waiting && waiting.lane <= lane) {
+      waiting.message = foldMessages(waiting.message, message);
+      return;
+    }
+    if (waiting) {
+      this.#lanes[waiting.lane].delete(entry);
+      entry.waiting = { ...waiting, message: foldMessages(message, waiting.message), lane };
+    } else {
+      entry.waiting = { message, lane, queuedAt: Date.now() };
+    }
+    if (!entry.key.locked) this.#offer(entry, lane);
+  }
+
+  #offer(entry: Entry, lane: Lane): void {
+    this.#lanes[lane].add(entry);
+    this.#wakeReceiver?.();
+  }
+
+  #nextEntry(): Entry | undefined {
+    const inTurn = this.#lanes[TURNS[this.#turn % TURNS.length] ?? CHANGES];
+    const lane = inTurn.size > 0 ? inTurn : this.#lanes.find(({ size }) => size > 0);
+    return lane?.values().next().value;
+  }
+
+  async #waitForEntry(signal: AbortSignal): Promise<void> {
+    const onAbort = (): void => this.#wakeReceiver?.();
+    signal.addEventListener("abort", onAbort);
+    await new Promise<void>((resolve) => {
+      this.#wakeReceiver = resolve;
+    });
+    this.#wakeReceiver = undefined;
+    signal.removeEventListener("abort", onAbort);
+  }
+
+  #deliver(entry: Entry, { message, lane, queuedAt }: Waiting): Delivery {
+    const { key } = entry;
+    key.locked = true;
+    for (const each of key.entries.values()) {
+      if (each.waiting) this.#lanes[each.waiting.lane].delete(each);
+    }
+    entry.waiting = undefined;
+    // This pass's follow-up replaces the timer of the one before.
+    cancelTimer(entry);
+    const attempt = key.last?.attempt ?? message.attempt;
     return {
-      problems: () => [],
-      stop: async () => {
-        this.#worker = undefined;
-        await Promise.all(this.#passes);
-        for (const track of this.#tracks()) cancelTimer(track);
-      },
+      message: { ...message, attempt, repeats: key.last?.repeats },
+      lease: PERMANENT_LEASE,
+      queuedAt,
+      bulk: lane === BULK,
+      complete: async (next) => this.#complete(key, next),
     };
   }
 
-  *#tracks(): Generator<Track> {
-    for (const { tracks } of this.#slots.values()) yield* tracks.values();
-  }
+  #complete(key: KeyState, { wake, timer }: FollowUp): void {
+    key.last = timer?.message ?? wake[0];
+    for (const message of wake) this.#enqueue(message, CHANGES);
+    if (timer) this.#setTimer(timer);
 
-  #trackOf(message: Message): Track {
-    const group = groupOf(message);
-    const slot: Slot = this.#slots.get(group) ?? { group, tracks: new Map(), running: false, failures: 0 };
-    const track = slot.tracks.get(message.build) ?? { slot };
-    this.#slots.set(group, slot);
-    slot.tracks.set(message.build, track);
-    return track;
-  }
-
-  #add(message: Message, lane: Lane): void {
-    const track = this.#trackOf(message);
-    const { waiting } = track;
-    if (waiting && waiting.lane <= lane) {
-      waiting.message = foldTraces(waiting.message, message);
-      return;
+    key.locked = false;
+    for (const [build, entry] of key.entries) {
+      if (entry.waiting) this.#offer(entry, entry.waiting.lane);
+      else if (!entry.cancelTimer) key.entries.delete(build);
     }
-    if (waiting) this.#lanes[waiting.lane].delete(track);
-    const folded = waiting ? foldTraces(message, waiting.message) : message;
-    track.waiting = { message: folded, lane, queuedAt: waiting?.queuedAt ?? Date.now() };
-    if (!track.slot.running) this.#lanes[lane].add(track);
+    if (key.entries.size === 0) this.#keys.delete(key.group);
   }
 
-  #dispatch(): void {
-    while (this.#worker && this.#passes.size < this.#worker.concurrency) {
-      const preferred = this.#lanes[TURNS[this.#turn % TURNS.length] ?? CHANGES];
-      const lane = preferred.size > 0 ? preferred : this.#lanes.find(({ size }) => size > 0);
-      const [track] = lane ?? [];
-      if (!track?.waiting) return;
-      this.#turn++;
-      const pass = this.#run(track, track.waiting, this.#worker.execute).finally(() => {
-        this.#passes.delete(pass);
-        this.#dispatch();
-      });
-      this.#passes.add(pass);
-    }
-  }
-
-  async #run(track: Track, { message: woken, queuedAt }: Waiting, execute: Executor): Promise<void> {
-    const { slot } = track;
-    this.#lock(slot);
-    track.waiting = undefined;
-    // This pass's outcome replaces the timer of the one before.
-    cancelTimer(track);
-    const message = { ...woken, attempt: Math.max(slot.failures, woken.attempt ?? 0) };
-    const { wake, timer } = followUp(message, await execute(message, FOR_EVER, queuedAt));
-
-    slot.failures = (timer?.message ?? wake[0])?.attempt ?? 0;
-    for (const next of wake) this.#add(next, CHANGES);
-    if (timer) this.#arm(timer.message, timer.when);
-    this.#unlock(slot);
-  }
-
-  #arm(message: Message, when: Requeue): void {
-    const track = this.#trackOf(message);
-    cancelTimer(track);
-    track.cancelTimer = setAlarm(dueTime(when), () => {
-      track.cancelTimer = undefined;
-      this.#add(message, TIMERS);
-      this.#dispatch();
+  #setTimer({ message, when }: Timer): void {
+    const entry = this.#entryOf(message);
+    cancelTimer(entry);
+    entry.cancelTimer = this.#clock.setAlarm(dueTime(when, this.#clock.now().getTime()), () => {
+      entry.cancelTimer = undefined;
+      this.#enqueue(message, TIMERS);
     });
   }
-
-  #lock(slot: Slot): void {
-    slot.running = true;
-    for (const track of slot.tracks.values()) if (track.waiting) this.#lanes[track.waiting.lane].delete(track);
-  }
-
-  #unlock(slot: Slot): void {
-    slot.running = false;
-    for (const [build, track] of slot.tracks) {
-      if (track.waiting) this.#lanes[track.waiting.lane].add(track);
-      else if (!track.cancelTimer) slot.tracks.delete(build);
-    }
-    if (slot.tracks.size === 0) this.#slots.delete(slot.group);
-  }
 }
 
-function cancelTimer(track: Track): void {
-  track.cancelTimer?.();
-  track.cancelTimer = undefined;
-}
-
-/** A controller that keeps asking for no delay, or for a time in the past, is slowed down instead of spinning. */
-export function dueTime(when: Requeue, now = Date.now()): number {
-  if ("after" in when) return now + Math.max(when.after, 50);
-  return when.at > now ? when.at : now + 1000;
+function cancelTimer(entry: Entry): void {
+  entry.cancelTimer?.();
+  entry.cancelTimer = undefined;
 }

@@ -1,5 +1,4 @@
-import { pause } from "../../util/alarm.ts";
-import { retryDelay } from "../../util/retry.ts";
+import { retry } from "../../util/retry.ts";
 import { EntryRefused } from "./channel.ts";
 
 /** SQS answers a batch with 200 even when some of its entries failed. */
@@ -8,53 +7,57 @@ export interface BatchReply {
   Failed?: { Id?: string; Code?: string; Message?: string; SenderFault?: boolean }[] | undefined;
 }
 
-interface Waiting<Entry> {
-  entry: Entry;
-  failures: number;
-  resolve(): void;
-  reject(error: unknown): void;
+interface Batch<Entry> {
+  entries: (Entry & { Id: string })[];
+  reply: Promise<BatchReply>;
+  send(): void;
 }
 
-const BATCH = 10;
+export const BATCH_SIZE = 10;
 const ATTEMPTS = 4;
 
+/** SQS failed one entry of a batch, and may take it next time. */
+class EntryFailed extends Error {}
+
 /**
- * Gathers single calls into SQS's batches of ten. An entry waits at most `linger` milliseconds for company,
- * and one that fails through no fault of its own is sent again.
+ * Gathers single calls into SQS's batches of ten. An entry waits at most `linger` milliseconds for others.
+ * One that fails alone is sent again. The SDK has already retried a call that fails whole.
  */
 export function batched<Entry>(
   call: (entries: (Entry & { Id: string })[]) => Promise<BatchReply>,
   linger: number,
 ): (entry: Entry) => Promise<void> {
-  const waiting: Waiting<Entry>[] = [];
-  let timer: NodeJS.Timeout | undefined;
+  let filling: Batch<Entry> | undefined;
 
-  function enqueue(item: Waiting<Entry>): void {
-    if (waiting.push(item) >= BATCH) void flush();
-    else timer ??= setTimeout(flush, linger);
+  function openBatch(): Batch<Entry> {
+    const entries: Batch<Entry>["entries"] = [];
+    let send = (): void => {};
+    const ready = new Promise<void>((resolve) => {
+      send = () => {
+        clearTimeout(timer);
+        filling = undefined;
+        resolve();
+      };
+    });
+    const timer = setTimeout(send, linger);
+    return { entries, send, reply: ready.then(() => call(entries)) };
   }
 
-  async function flush(): Promise<void> {
-    clearTimeout(timer);
-    timer = undefined;
-    const batch = waiting.splice(0);
-    try {
-      const reply = await call(batch.map(({ entry }, index) => ({ ...entry, Id: `${index}` })));
-      for (const [index, item] of batch.entries()) settle(item, `${index}`, reply);
-    } catch (error) {
-      for (const { reject } of batch) reject(error);
-    }
+  async function sendOnce(entry: Entry): Promise<void> {
+    filling ??= openBatch();
+    const batch = filling;
+    const id = `${batch.entries.length}`;
+    batch.entries.push({ ...entry, Id: id });
+    if (batch.entries.length === BATCH_SIZE) batch.send();
+
+    const { Successful, Failed } = await batch.reply;
+    if (Successful?.some(({ Id }) => Id === id)) return;
+    const { Code = "no answer", Message = "", SenderFault } = Failed?.find(({ Id }) => Id === id) ?? {};
+    const why = `SQS did not take an entry of a batch: ${Code} ${Message}`.trim();
+    throw SenderFault && !/throttl/i.test(Code) ? new EntryRefused(why) : new EntryFailed(why);
   }
 
-  function settle(item: Waiting<Entry>, id: string, { Successful, Failed }: BatchReply): void {
-    const failure = Failed?.find(({ Id }) => Id === id);
-    const why =
-      `SQS did not take an entry of a batch: ${failure?.Code ?? "no answer"} ${failure?.Message ?? ""}`.trim();
-    if (Successful?.some(({ Id }) => Id === id)) item.resolve();
-    else if (failure?.SenderFault && !/throttl/i.test(failure.Code ?? "")) item.reject(new EntryRefused(why));
-    else if (++item.failures === ATTEMPTS) item.reject(new Error(why));
-    else void pause(retryDelay(item.failures - 1)).then(() => enqueue(item));
-  }
-
-  return (entry) => new Promise((resolve, reject) => enqueue({ entry, failures: 0, resolve, reject }));
+  const shouldRetry = (error: unknown, failures: number): boolean =>
+    error instanceof EntryFailed && failures < ATTEMPTS;
+  return (entry) => retry(() => sendOnce(entry), { shouldRetry });
 }

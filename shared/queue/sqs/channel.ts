@@ -1,5 +1,5 @@
 /** A message on its way to one SQS queue. */
-export interface Letter {
+export interface Outgoing {
   body: string;
   /** The message group and deduplication id, on a FIFO queue. */
   group?: string;
@@ -18,15 +18,18 @@ export interface Received {
   sentAt: number;
 }
 
+export type Attributes = Partial<Record<string, string>>;
+
 /** One SQS queue. Calls that are made close together share a request. */
 export interface Channel {
-  send(letter: Letter): Promise<void>;
+  send(message: Outgoing): Promise<void>;
   /** Waits up to `seconds` for a message. */
-  receive(max: number, seconds: number, signal: AbortSignal): Promise<Received[]>;
+  receive(max: number, seconds: number): Promise<Received[]>;
   delete(receipt: string): Promise<void>;
   /** Keeps a received message hidden for `seconds` from now. 0 gives it back. */
   hide(receipt: string, seconds: number): Promise<void>;
-  attributes(): Promise<Partial<Record<string, string>>>;
+  /** Its own attributes, or those of the queue with this name in the same account and region. */
+  attributes(name?: string): Promise<Attributes>;
 }
 
 /** SQS refused one entry, and would again. */

@@ -1,65 +1,54 @@
 import type { Logger } from "../../define/context.ts";
-import { pause } from "../../util/alarm.ts";
-import { retryDelay } from "../../util/retry.ts";
+import type { Clock } from "../../util/alarm.ts";
+import { retry } from "../../util/retry.ts";
 import { SetupError } from "../../util/setup-error.ts";
 import { messageOf } from "../../util/text.ts";
-import type { Channel } from "./channel.ts";
-import { Post } from "./post.ts";
-import { SqsQueue } from "./queue.ts";
+import type { Attributes, Channel } from "./channel.ts";
+import { SqsQueue, visibilityOf } from "./queue.ts";
+import { SqsSender } from "./sender.ts";
 
-export interface QueueUrls {
+export interface SqsOptions {
+  app: string;
   wakeups: string;
   /** A host that runs no passes needs none. */
   timers?: string | undefined;
+  /** Where the AWS SDK's endpoint and region are read from. `process.env` unless given. */
+  env?: NodeJS.ProcessEnv | undefined;
+  clock?: Clock | undefined;
 }
 
-/** Loads the AWS SDK, which a host with no queue URL never pays for. It makes no request. */
-export async function openPost(app: string, urls: QueueUrls, env: NodeJS.ProcessEnv = process.env): Promise<Post> {
-  return (await openPosts(app, urls, env))();
-}
-
-/** Gives posts that share their connections. Each stops sending when its own signal aborts. */
-export async function openPosts(
-  app: string,
-  urls: QueueUrls,
-  env: NodeJS.ProcessEnv,
-): Promise<(until?: AbortSignal) => Post> {
-  // The SDK's notice about Node 20 is nothing that a user can act on here, and would break a stream of JSON logs.
+/**
+ * Loads the AWS SDK, and makes no request. The senders that it gives share their connections, and each stops sending
+ * when its own signal aborts.
+ */
+export async function connectSqs(options: SqsOptions): Promise<(until?: AbortSignal) => SqsSender> {
+  // The SDK's notice about Node 20 would break a stream of JSON logs.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
-  const { createClient, openChannel } = await import("./sdk.ts");
-  const open = (url: string): ((until?: AbortSignal) => Channel) => openChannel.bind(null, createClient(url, env), url);
-  const [wakeups, timers] = [open(urls.wakeups), urls.timers ? open(urls.timers) : undefined];
-  return (until) => new Post(app, wakeups(until), timers?.(until));
+  const { channelsTo } = await import("./sdk.ts");
+  const { app, env = process.env, clock } = options;
+  const wakeups = channelsTo(options.wakeups, env);
+  const timers = options.timers ? channelsTo(options.timers, env) : undefined;
+  return (until) => new SqsSender(app, wakeups(until), timers?.(until), clock);
 }
 
 /** Opens the queues, having checked that each exists and is of the right type. */
-export async function openSqsQueue(
-  app: string,
-  urls: QueueUrls,
-  log: Logger,
-  env?: NodeJS.ProcessEnv,
-): Promise<SqsQueue> {
-  const post = await openPost(app, urls, env);
+export async function openSqsQueue(options: SqsOptions, log: Logger): Promise<SqsQueue> {
+  const sender = (await connectSqs(options))();
   const [wakeups, timers] = await Promise.all([
-    check(post.wakeups, "LATCH_QUEUE_URL", true),
-    urls.timers ? check(post.timers, "LATCH_TIMER_QUEUE_URL", false) : 0,
+    check(sender.wakeups, "LATCH_QUEUE_URL", true),
+    options.timers ? check(sender.timers, "LATCH_TIMER_QUEUE_URL", false) : undefined,
   ]);
-  return new SqsQueue(post, { wakeups, timers }, log);
+  return new SqsQueue(sender, { wakeups, timers }, log);
 }
 
 const SHORTEST_VISIBILITY = 2;
 /** Twice the longest delay, since retention counts from when a message was sent. */
 const SHORTEST_RETENTION = 1800;
 
-/** Resolves to the queue's visibility timeout. */
-async function check(channel: Channel, setting: string, fifo: boolean): Promise<number> {
-  const {
-    FifoQueue,
-    VisibilityTimeout,
-    DelaySeconds,
-    MessageRetentionPeriod: retention,
-  } = await attributesOf(channel, setting);
-  const visibility = Number(VisibilityTimeout ?? 30);
+async function check(channel: Channel, setting: string, fifo: boolean): Promise<Attributes> {
+  const attributes = await readAttributes(channel, setting);
+  const { FifoQueue, DelaySeconds, MessageRetentionPeriod: retention } = attributes;
+  const visibility = visibilityOf(attributes);
   const wrong = (fault: string): SetupError => new SetupError(`${setting} names ${fault}`);
   if (fifo && FifoQueue !== "true") {
     throw wrong("a standard queue, which cannot lock a key. Wake-ups need a FIFO queue, whose name ends in .fifo");
@@ -76,21 +65,17 @@ async function check(channel: Channel, setting: string, fifo: boolean): Promise<
   if (!fifo && Number(retention) < SHORTEST_RETENTION) {
     throw wrong(`a queue whose MessageRetentionPeriod of ${retention} s would lose timers. Set it to 345600 (4 days)`);
   }
-  return visibility;
+  return attributes;
 }
 
-async function attributesOf(channel: Channel, setting: string): ReturnType<Channel["attributes"]> {
-  for (let failures = 0; ; failures++) {
-    try {
-      return await channel.attributes();
-    } catch (error) {
-      const fix = fixFor(error);
-      if (fix || failures === 3) {
-        const advice = fix ?? "Check the URL, and that SQS can be reached from here";
-        throw new SetupError(`cannot use the queue in ${setting}: ${messageOf(error).replace(/\.$/, "")}. ${advice}`);
-      }
-      await pause(retryDelay(failures));
-    }
+async function readAttributes(channel: Channel, setting: string): Promise<Attributes> {
+  try {
+    return await retry(() => channel.attributes(), {
+      shouldRetry: (error, failures) => !fixFor(error) && failures < 4,
+    });
+  } catch (error) {
+    const advice = fixFor(error) ?? "Check the URL, and that SQS can be reached from here";
+    throw new SetupError(`cannot use the queue in ${setting}: ${messageOf(error).replace(/\.$/, "")}. ${advice}`);
   }
 }
 

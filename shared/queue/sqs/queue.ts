@@ -1,122 +1,129 @@
 import type { Logger } from "../../define/context.ts";
-import { pause } from "../../util/alarm.ts";
-import { retryDelay } from "../../util/retry.ts";
+import { retry } from "../../util/retry.ts";
+import { Tasks } from "../../util/tasks.ts";
 import { messageOf } from "../../util/text.ts";
-import type { Executor, Queue, Wakeup, Worker } from "../queue.ts";
-import { EntryRefused, type Received } from "./channel.ts";
-import { byGroup, Courier, type Duty } from "./courier.ts";
+import { type Delivery, keptMessageWarner, type Queue } from "../queue.ts";
+import { BATCH_SIZE } from "./batcher.ts";
+import type { Attributes, Channel, Received } from "./channel.ts";
+import { byGroup, SqsConsumer } from "./consumer.ts";
 import { VisibilityLease } from "./lease.ts";
-import { startPoller } from "./poller.ts";
-import type { Post } from "./post.ts";
+import { SqsInlet } from "./relay.ts";
+import type { SqsSender } from "./sender.ts";
 
-/** Each queue's own visibility timeout, in seconds. */
-export interface Visibility {
-  wakeups: number;
-  timers: number;
+/** Each queue's attributes, as they were when it was opened. */
+export interface OpenedQueues {
+  wakeups: Attributes;
+  timers?: Attributes | undefined;
 }
 
-/** Firing a timer is at most a second's wait and one call, so many can be in hand. */
-const TIMERS_AT_ONCE = 500;
+/** Seconds. Stopping waits a poll out, since a message that goes to an abandoned one stays hidden for a whole timeout. */
+const LONGEST_POLL = 5;
+/** A timer or a relay takes at most a second and a few calls, so many can be under way. */
+const MOST_IN_BACKGROUND = 500;
 
 /** The queue that outlives every process. A FIFO message group is the lock on a key. */
-export class SqsQueue implements Queue {
+export class SqsQueue extends SqsInlet implements Queue {
+  id: string;
+  problem: string | undefined;
   readonly durable = true;
-  readonly #post: Post;
-  readonly #courier: Courier;
-  readonly #visibility: Visibility;
+  readonly batchSize = BATCH_SIZE;
+  readonly #sender: SqsSender;
+  readonly #opened: OpenedQueues;
   readonly #log: Logger;
+  readonly #consumer: SqsConsumer;
+  /** The signal of the worker that is receiving, and the forwarding of timers that lasts until it aborts. */
+  #receiving: { signal: AbortSignal; timers: Promise<void> } | undefined;
 
-  constructor(post: Post, visibility: Visibility, log: Logger) {
-    this.#post = post;
-    this.#courier = new Courier(post, log);
-    this.#visibility = visibility;
+  constructor(sender: SqsSender, opened: OpenedQueues, log: Logger) {
+    super(sender);
+    this.id = idOf(opened.wakeups);
+    this.#sender = sender;
+    this.#opened = opened;
     this.#log = log;
+    const givesUp = (failures: number): boolean => failures >= 3 && this.#receiving?.signal.aborted === true;
+    this.#consumer = new SqsConsumer({ sender, log, givesUp, warnOnce: keptMessageWarner(log) });
   }
 
-  send(wakeups: readonly Wakeup[]): Promise<void> {
-    return this.#post.send(wakeups);
+  async receive(most: number, signal: AbortSignal): Promise<Delivery[]> {
+    this.#receiving ??= { signal, timers: this.#forwardTimers(signal) };
+    await this.#consumer.background.atMost(MOST_IN_BACKGROUND);
+    const channel = this.#sender.wakeups;
+    const seconds = visibilityOf(this.#opened.wakeups);
+    const askedAt = Date.now();
+    const batch = await poll(channel, seconds, most, signal);
+    return byGroup(batch).flatMap((group) => {
+      const receipts = group.map(({ receipt }) => receipt);
+      return this.#consumer.accept(group, new VisibilityLease(channel, receipts, seconds, askedAt));
+    });
   }
 
   async depth(): Promise<Map<string, number>> {
-    const { ApproximateNumberOfMessages } = await this.#post.wakeups.attributes();
-    return new Map([["", Number(ApproximateNumberOfMessages)]]);
+    const attributes = await this.#sender.wakeups.attributes();
+    this.id = idOf(attributes);
+    return new Map([["", Number(attributes.ApproximateNumberOfMessages)]]);
   }
 
-  work(execute: Executor, concurrency: number): Worker {
-    const stopping = new AbortController();
-    const pollers = [
-      startPoller({
-        name: "the wake-up queue",
-        channel: this.#post.wakeups,
-        visibility: this.#visibility.wakeups,
-        concurrency,
-        log: this.#log,
-        jobs: (batch, askedAt) =>
-          byGroup(batch).map((group) => (free) => this.#deliver(group, askedAt, execute, free, stopping.signal)),
-      }),
-      startPoller({
-        name: "the timer queue",
-        channel: this.#post.timers,
-        visibility: this.#visibility.timers,
-        concurrency: TIMERS_AT_ONCE,
-        log: this.#log,
-        jobs: (batch) => batch.map((received) => () => this.#fire(received)),
-      }),
-    ];
-    return {
-      problems: () => pollers.flatMap((poller) => poller.problems()),
-      async stop() {
-        stopping.abort();
-        await Promise.all(pollers.map((poller) => poller.stop()));
-      },
-    };
-  }
-
-  async #deliver(
-    group: Received[],
-    askedAt: number,
-    execute: Executor,
-    free: () => void,
-    stopping: AbortSignal,
-  ): Promise<void> {
-    const { wakeups } = this.#post;
-    const receipts = group.map(({ receipt }) => receipt);
-    const lease = new VisibilityLease(wakeups, receipts, this.#visibility.wakeups, askedAt);
-    try {
-      const duties = await this.#courier.deliver(group, execute, lease);
-      await Promise.all(duties.map((duty) => this.#insist(duty, lease, stopping)));
-      free();
-      lease.end();
-      // Once the lease has lapsed the messages may be a successor's, and deleting them would free its key.
-      if (lease.held()) await Promise.all(receipts.map((receipt) => wakeups.delete(receipt)));
-    } catch (error) {
-      this.#log.warn({ error: messageOf(error) }, "a wake-up is left on the queue, and will be delivered again");
-    } finally {
-      lease.end();
+  /** The redrive policies are read anew each time, so that one which is added later is followed. */
+  async deadLetters(): Promise<Map<string, number>> {
+    const counts = new Map<string, number>();
+    const names = this.#opened.timers ? (["wakeups", "timers"] as const) : (["wakeups"] as const);
+    for (const name of names) {
+      const channel = this.#sender[name];
+      const { RedrivePolicy } = await channel.attributes();
+      const arn: string | undefined = JSON.parse(RedrivePolicy || "{}").deadLetterTargetArn;
+      if (!arn) continue;
+      const { ApproximateNumberOfMessages } = await channel.attributes(arn.split(":").at(-1));
+      counts.set(name, Number(ApproximateNumberOfMessages));
     }
+    return counts;
   }
 
-  /** A successor may have deleted the message, and then this duty is all that remains of it. */
-  async #insist(duty: Duty, lease: VisibilityLease, stopping: AbortSignal): Promise<void> {
-    for (let failures = 0; ; failures++) {
-      try {
-        return await duty();
-      } catch (error) {
-        if (stopping.aborted && failures >= 2) throw error;
-        // Asking again would hold this worker for ever. The message is still there, for a dead-letter queue to catch.
-        if (error instanceof EntryRefused && lease.held()) throw error;
-        if (failures === 0) this.#log.warn({ error: messageOf(error) }, "cannot send a pass's follow-up; trying again");
-        await pause(retryDelay(failures), stopping);
+  async stop(): Promise<void> {
+    await this.#receiving?.timers;
+    await this.#consumer.background.finished();
+    this.#receiving = undefined;
+  }
+
+  /** Moves timers that are due to the wake-up queue, until `signal` aborts. */
+  async #forwardTimers(signal: AbortSignal): Promise<void> {
+    const channel = this.#sender.timers;
+    const forwarding = new Tasks();
+    const receive = (): Promise<Received[]> => poll(channel, visibilityOf(this.#opened.timers), BATCH_SIZE, signal);
+    const shouldRetry = (error: unknown): boolean => {
+      const why = messageOf(error);
+      if (!this.problem) this.#log.warn({ error: why }, "cannot receive from the timer queue; trying again");
+      this.problem = `cannot receive from the timer queue: ${why}`;
+      return true;
+    };
+    while (!signal.aborted) {
+      await forwarding.atMost(MOST_IN_BACKGROUND);
+      const batch = await retry(receive, { shouldRetry, signal }).catch(() => []);
+      this.problem = undefined;
+      for (const received of batch) {
+        const forwarded = this.#consumer.forward(received).then(() => channel.delete(received.receipt));
+        forwarding.add(forwarded.catch((error: unknown) => this.#consumer.warnLeft(error)));
       }
     }
+    await forwarding.finished();
   }
+}
 
-  async #fire(received: Received): Promise<void> {
-    try {
-      await this.#courier.fire(received);
-      await this.#post.timers.delete(received.receipt);
-    } catch (error) {
-      this.#log.warn({ error: messageOf(error) }, "a timer is left on the queue, and will be delivered again");
-    }
-  }
+function idOf({ QueueArn, CreatedTimestamp }: Attributes): string {
+  return `${QueueArn} ${CreatedTimestamp}`;
+}
+
+/** In seconds. */
+export function visibilityOf(attributes: Attributes | undefined): number {
+  return Number(attributes?.VisibilityTimeout ?? 30);
+}
+
+/** One long poll. What arrives after `signal` has aborted is handed back to the queue. */
+async function poll(channel: Channel, visibility: number, most: number, signal: AbortSignal): Promise<Received[]> {
+  if (signal.aborted) return [];
+  // A lease is counted from the start of the poll that won it, so a poll must be well inside the timeout.
+  const seconds = Math.max(1, Math.min(LONGEST_POLL, Math.floor(visibility / 4)));
+  const batch = await channel.receive(Math.min(most, BATCH_SIZE), seconds);
+  if (!signal.aborted) return batch;
+  await Promise.all(batch.map(({ receipt }) => channel.hide(receipt, 0)));
+  return [];
 }

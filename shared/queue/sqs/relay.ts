@@ -1,28 +1,79 @@
 import { randomUUID } from "node:crypto";
 import { formatKey } from "../../reconcile/common/outcome.ts";
+import { pause } from "../../util/alarm.ts";
 import type { Message } from "../message.ts";
+import type { Priority, Wakeup } from "../queue.ts";
 import { asciiJson, type Relay } from "../wire.ts";
+import type { SqsSender } from "./sender.ts";
 
-// SQS has no lower lane. So bulk wake-ups travel as a list in one message, a relay, which lets a few of them out each
-// time that it reaches the front of the queue and then goes to the back. A change waits behind those few alone.
+// SQS has no priorities, so bulk wake-ups travel as a list in one message, called a relay. Each time that a relay
+// reaches the front of the queue it releases a few of its keys, and goes to the back. A change waits behind those few.
 
-/** How many keys a relay lets out at a time. */
-export const STRIDE = 10;
+/** How many keys a relay releases at a time. With the relay itself they fill two of SQS's batches. */
+const KEYS_AT_A_TIME = 19;
 /** Ten relays must fit in one batch of 256 KiB. */
-const MOST_CHARACTERS = 16_000;
+const LONGEST_LIST = 24_000;
+/** How many messages bulk may keep on the queue, which is about the most that a change then waits behind. */
+const TARGET_DEPTH = 200;
+/** How long SQS's approximate count may take to show a message. */
+const COUNT_LAG = 10_000;
+/** The longest that bulk waits for room, so that a flood of changes cannot starve a resync. */
+const LONGEST_WAIT = 60_000;
 
-/** Lists the messages in as few relays as their size allows. */
-export function toRelays(messages: readonly Message[]): Relay[] {
+/** Adds wake-ups to the FIFO queue. It keeps the number of relays there small, for a caller that can wait. */
+export class SqsInlet {
+  readonly #sender: SqsSender;
+  /** The messages that recent calls put on the queue, which its count may not show yet. */
+  #recent: { at: number; messages: number }[] = [];
+  #depth = 0;
+
+  constructor(sender: SqsSender) {
+    this.#sender = sender;
+  }
+
+  async add(wakeups: readonly Wakeup[], priority: Priority, waitUntil?: AbortSignal): Promise<void> {
+    const paced = priority === "bulk" && waitUntil;
+    if (paced) await this.#waitForRoom(waitUntil);
+    let messages = wakeups.length;
+    if (priority === "bulk" && wakeups.length > KEYS_AT_A_TIME) {
+      const relays = toRelays(wakeups);
+      await Promise.all(relays.map((relay) => this.#sender.sendRelay(relay)));
+      messages = relays.length * (KEYS_AT_A_TIME + 1);
+    } else {
+      await Promise.all(wakeups.map(({ message, id }) => this.#sender.sendWakeup(message, id)));
+    }
+    if (paced) this.#recent.push({ at: Date.now(), messages });
+  }
+
+  async #waitForRoom(signal: AbortSignal): Promise<void> {
+    const deadline = Date.now() + LONGEST_WAIT;
+    while (this.#estimateDepth() >= TARGET_DEPTH && Date.now() < deadline && !signal.aborted) {
+      await pause(1000, signal);
+      const attributes = await this.#sender.wakeups.attributes().catch(() => undefined);
+      this.#depth = Number(attributes?.ApproximateNumberOfMessages ?? this.#depth);
+    }
+  }
+
+  #estimateDepth(): number {
+    this.#recent = this.#recent.filter(({ at }) => Date.now() - at < COUNT_LAG);
+    return this.#recent.reduce((sum, { messages }) => sum + messages, this.#depth);
+  }
+}
+
+/** Lists the wake-ups in as few relays as their size allows. */
+function toRelays(wakeups: readonly Wakeup[]): Relay[] {
   const relays: Relay[] = [];
-  const open = new Map<string, { relay: Relay; size: number }>();
-  for (const { namespace, name, ...common } of messages) {
-    const [key, sort] = [formatKey({ namespace, name }), JSON.stringify(common)];
+  const filling = new Map<string, { relay: Relay; size: number }>();
+  for (const { message } of wakeups) {
+    const { namespace, name, ...common } = message;
+    const key = formatKey({ namespace, name });
     const size = asciiJson(key).length + 1;
-    let last = open.get(sort);
-    if (!last || last.size + size > MOST_CHARACTERS) {
+    const commonText = JSON.stringify(common);
+    let last = filling.get(commonText);
+    if (!last || last.size + size > LONGEST_LIST) {
       last = { relay: { type: "relay", id: randomUUID(), common, keys: [] }, size: 0 };
       relays.push(last.relay);
-      open.set(sort, last);
+      filling.set(commonText, last);
     }
     last.relay.keys.push(key);
     last.size += size;
@@ -30,12 +81,15 @@ export function toRelays(messages: readonly Message[]): Relay[] {
   return relays;
 }
 
-/** The wake-ups that are due, and the relay that is left, if any. Their names are checked where they arrive. */
-export function advance(relay: Relay): { due: Message[]; rest: Relay | undefined } {
-  const due = relay.keys.slice(0, STRIDE).map((key) => {
+/** Wakes a relay's next keys, and sends the rest to the back of the queue. Names are checked where they arrive. */
+export async function releaseNextKeys(sender: SqsSender, relay: Relay): Promise<void> {
+  const sending = relay.keys.slice(0, KEYS_AT_A_TIME).map((key) => {
     const slash = key.indexOf("/");
-    return { ...relay.common, namespace: slash < 0 ? undefined : key.slice(0, slash), name: key.slice(slash + 1) };
+    const namespace = slash < 0 ? undefined : key.slice(0, slash);
+    const message: Message = { ...relay.common, namespace, name: key.slice(slash + 1) };
+    return sender.sendWakeup(message, relay.id);
   });
-  const keys = relay.keys.slice(STRIDE);
-  return { due, rest: keys.length > 0 ? { ...relay, keys } : undefined };
+  const keys = relay.keys.slice(KEYS_AT_A_TIME);
+  if (keys.length > 0) sending.push(sender.sendRelay({ ...relay, keys }));
+  await Promise.all(sending);
 }

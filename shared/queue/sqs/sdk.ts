@@ -10,23 +10,24 @@ import {
   SQSClient,
 } from "@aws-sdk/client-sqs";
 import { batched } from "./batcher.ts";
-import type { Channel } from "./channel.ts";
+import type { Attributes, Channel } from "./channel.ts";
 
 /** How long a call may take, its retries included, beyond any time that it asks SQS to wait. */
 const CALL_TIMEOUT = 10_000;
 
-/** A client for the queue at `url`. The SDK's own settings, such as `AWS_ENDPOINT_URL_SQS`, apply. */
-export function createClient(url: string, env: NodeJS.ProcessEnv): SQSClient {
+/** Gives channels to the queue at `url` that share one client. The SDK's own settings apply. */
+export function channelsTo(url: string, env: NodeJS.ProcessEnv): (until?: AbortSignal) => Channel {
   const endpoint = env.AWS_ENDPOINT_URL_SQS || env.AWS_ENDPOINT_URL || undefined;
   // A request is signed for the queue's region, whichever one this process is in.
   const region = /^sqs(?:-fips)?\.([a-z]+(?:-[a-z]+)+-\d+)\./.exec(new URL(url).hostname)?.[1];
-  return new SQSClient({ endpoint, region: region ?? (env.AWS_REGION || env.AWS_DEFAULT_REGION || undefined) });
+  const client = new SQSClient({ endpoint, region: region ?? (env.AWS_REGION || env.AWS_DEFAULT_REGION || undefined) });
+  return (until) => openChannel(client, url, until);
 }
 
-/** Once `until` aborts, every call but a receive fails, whether it is under way or still to come. */
-export function openChannel(client: SQSClient, QueueUrl: string, until?: AbortSignal): Channel {
-  const inTime = (): { abortSignal: AbortSignal } => {
-    const timeout = AbortSignal.timeout(CALL_TIMEOUT);
+/** Once `until` aborts, every call fails, whether it is under way or still to come. */
+function openChannel(client: SQSClient, QueueUrl: string, until?: AbortSignal): Channel {
+  const inTime = (wait = 0): { abortSignal: AbortSignal } => {
+    const timeout = AbortSignal.timeout(wait + CALL_TIMEOUT);
     if (!until) return { abortSignal: timeout };
     until.throwIfAborted();
     // With no listener of its own, a timeout that only AbortSignal.any holds can be collected before it fires.
@@ -47,39 +48,39 @@ export function openChannel(client: SQSClient, QueueUrl: string, until?: AbortSi
     10,
   );
 
+  let reading: Promise<Attributes> | undefined;
+  async function readAttributes(url: string): Promise<Attributes> {
+    const command = new GetQueueAttributesCommand({ QueueUrl: url, AttributeNames: ["All"] });
+    return (await client.send(command, inTime())).Attributes ?? {};
+  }
+
   return {
     send: ({ body, group, id, delay }) =>
       send({ MessageBody: body, MessageGroupId: group, MessageDeduplicationId: id, DelaySeconds: delay }),
     delete: (ReceiptHandle) => remove({ ReceiptHandle }),
     hide: (ReceiptHandle, VisibilityTimeout) => hide({ ReceiptHandle, VisibilityTimeout }),
-    async receive(max, seconds, signal) {
+    async receive(max, seconds) {
       const command = new ReceiveMessageCommand({
         QueueUrl,
         MaxNumberOfMessages: max,
         WaitTimeSeconds: seconds,
         MessageSystemAttributeNames: ["MessageGroupId", "SentTimestamp"],
       });
-      const ending = new AbortController();
-      const end = (): void => ending.abort();
-      const timer = setTimeout(end, seconds * 1000 + CALL_TIMEOUT);
-      signal.addEventListener("abort", end);
-      try {
-        const { Messages = [] } = await client.send(command, { abortSignal: ending.signal });
-        return Messages.map(({ MessageId = "", ReceiptHandle = "", Body = "", Attributes = {} }) => ({
-          messageId: MessageId,
-          receipt: ReceiptHandle,
-          body: Body,
-          group: Attributes.MessageGroupId ?? "",
-          sentAt: Number(Attributes.SentTimestamp ?? Date.now()),
-        }));
-      } finally {
-        clearTimeout(timer);
-        signal.removeEventListener("abort", end);
-      }
+      const { Messages = [] } = await client.send(command, inTime(seconds * 1000));
+      return Messages.map(({ MessageId = "", ReceiptHandle = "", Body = "", Attributes = {} }) => ({
+        messageId: MessageId,
+        receipt: ReceiptHandle,
+        body: Body,
+        group: Attributes.MessageGroupId ?? "",
+        sentAt: Number(Attributes.SentTimestamp ?? Date.now()),
+      }));
     },
-    async attributes() {
-      const command = new GetQueueAttributesCommand({ QueueUrl, AttributeNames: ["All"] });
-      return (await client.send(command, inTime())).Attributes ?? {};
+    attributes(name) {
+      if (name) return readAttributes(new URL(name, QueueUrl).href);
+      reading ??= readAttributes(QueueUrl).finally(() => {
+        reading = undefined;
+      });
+      return reading;
     },
   };
 }

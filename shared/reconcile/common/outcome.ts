@@ -15,16 +15,27 @@ export type Requeue = { after: number } | { at: number };
 export type Outcome = {
   /** The span of the pass, if it was traced. */
   traceparent?: string | undefined;
+  /** The build that must repeat the pass, which ran on another during an upgrade. */
+  repeatOn?: string | undefined;
   details?: OutcomeDetails | undefined;
 } & (
   | { type: "done" | "pending"; requeue?: Requeue | undefined }
-  /** A failure that may clear. The backoff ends no sooner than the epoch time `notBefore`, and lasts at most `within`. */
-  | { type: "retry"; message: string; notBefore?: number | undefined; within?: number | undefined }
+  /** A failure that may clear. */
+  | {
+      type: "retry";
+      message: string;
+      /** The backoff ends no sooner than this epoch time. */
+      notBefore?: number | undefined;
+      /** The backoff lasts at most this many milliseconds. */
+      within?: number | undefined;
+      /** The API server did not accept our credentials, or they lack a right. */
+      denied?: boolean | undefined;
+    }
   /** A change to a watched object concerns these keys. */
   | { type: "wake"; keys: Key[] }
   /** A failure that needs a change. */
   | { type: "stalled"; message: string }
-  /** What the pass read went out of date, or it lost its key. It runs again at once. */
+  /** What the pass read went out of date, or it lost its key. It runs again. */
   | { type: "again" }
   /** There is no such object, or it is not this controller's to reconcile. */
   | { type: "skipped" }

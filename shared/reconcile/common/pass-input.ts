@@ -15,9 +15,10 @@ export interface Pass {
   /** The namespaces that this host looks after. All unless given. */
   readonly namespaces: readonly string[] | undefined;
   readonly key: Key;
-  /** What woke it. */
-  readonly cause: string;
+  /** How many passes have failed in a row. */
   readonly attempt: number;
+  /** How many passes have ended in `again` since one last finished. */
+  readonly repeats?: number | undefined;
   /** Milliseconds that the controller may take. */
   readonly timeout: number;
   readonly transport: Transport;

@@ -13,7 +13,6 @@ import type { Message } from "../../queue/message.ts";
 import { formatKey } from "../../reconcile/common/outcome.ts";
 import type { ControllerPlan } from "./plan.ts";
 import { RelatedWatch, type Relation } from "./related.ts";
-import { changeOf } from "./wiring.ts";
 
 interface Known {
   /** The last known owner, which is woken too when the child changes hands. */
@@ -31,8 +30,8 @@ export class ChildWatch extends RelatedWatch {
   readonly #known = new Map<string, Known>();
 
   constructor(relation: Relation) {
-    const { controllers, wiring } = relation;
-    const byLabel = new Map(controllers.map((each) => [identityOf(wiring.plan.app, each.name).label, each]));
+    const { controllers, context } = relation;
+    const byLabel = new Map(controllers.map((each) => [identityOf(context.plan.app, each.name).label, each]));
     super(relation, { role: "owns", selector: `${CONTROLLER_LABEL} in (${[...byLabel.keys()].join(",")})` });
     this.#byLabel = byLabel;
   }
@@ -47,17 +46,19 @@ export class ChildWatch extends RelatedWatch {
 
   changed(meta: ObjectMeta, deleted: boolean): void {
     const name = formatKey(meta);
-    const [before, now] = [this.#known.get(name), this.#observe(meta)];
+    const before = this.#known.get(name);
+    const now = this.#observe(meta);
     // After a resume the earlier owner is not remembered, and the label tells only that there was another.
     const controller = this.#byLabel.get(meta.labels?.[CONTROLLER_LABEL] ?? "");
-    const strayed = !meta.annotations?.[OWNER_ANNOTATION] && controllerOf(meta)?.uid !== meta.labels?.[OWNER_LABEL];
-    if (controller && strayed && !before) this.wakeAll(controller);
+    const changedOwner =
+      !meta.annotations?.[OWNER_ANNOTATION] && controllerOf(meta)?.uid !== meta.labels?.[OWNER_LABEL];
+    if (controller && changedOwner && !before) this.wakeAll(controller);
     if (deleted) this.#known.delete(name);
     else this.#known.set(name, now);
     const delay = before && !deleted && this.#seemsOurs(before, now, meta) ? OWN_UPDATE_DELAY : 0;
-    const [change, source] = [changeOf(this.stream, meta, this.wiring), this.sourceOf(meta)];
+    const source = this.sourceOf(meta);
     for (const message of [before?.owner, now.owner]) {
-      if (message) this.wiring.outbox.add({ ...message, source }, change, delay);
+      if (message) this.context.wakeForChange({ ...message, source }, this.stream, meta, delay);
     }
   }
 
@@ -68,7 +69,7 @@ export class ChildWatch extends RelatedWatch {
   /** A Secret has no hash, so there it goes by who wrote last. A wrong guess costs only the delay. */
   #seemsOurs(before: Known, now: Known, meta: ObjectMeta): boolean {
     if (now.applied || !now.owner) return now.applied !== before.applied;
-    const ours = appliedBy(meta, identityOf(this.wiring.plan.app, now.owner.controller).manager)?.time;
+    const ours = appliedBy(meta, identityOf(this.context.plan.app, now.owner.controller).manager)?.time;
     return ours !== undefined && !meta.managedFields?.some(({ time = "" }) => time > ours);
   }
 

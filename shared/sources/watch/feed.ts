@@ -6,7 +6,7 @@ import { type Kind, type ObjectMeta, resourceName } from "../../kube/types.ts";
 export const CHECKPOINT_LABEL = "kubelatch.dev/checkpoint";
 
 /** The objects that one stream follows. */
-export interface Source {
+export interface Selection {
   /** Why they are followed. */
   role: string;
   kind: Kind;
@@ -22,36 +22,36 @@ export interface FeedOptions {
   signal: AbortSignal;
 }
 
-export interface Sighting {
+export interface WatchEvent {
   type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK";
   meta: ObjectMeta;
 }
 
-type WatchEvent =
-  { type: Sighting["type"]; object: { metadata: ObjectMeta } } | { type: "ERROR"; object: { code?: number } };
+type WireEvent =
+  { type: WatchEvent["type"]; object: { metadata: ObjectMeta } } | { type: "ERROR"; object: { code?: number } };
 
-/** The list and watch requests for one source's metadata, with checkpoints left out. */
+/** The list and watch requests for one selection's metadata, with checkpoints left out. */
 export class Feed {
-  readonly #source: Source;
+  readonly #selection: Selection;
   readonly #options: FeedOptions;
 
-  constructor(source: Source, options: FeedOptions) {
-    this.#source = source;
+  constructor(selection: Selection, options: FeedOptions) {
+    this.#selection = selection;
     this.#options = options;
   }
 
   async *pages(): AsyncGenerator<Page<ObjectMeta>> {
     const { api, signal } = this.#options;
-    for await (const page of api.pages(this.#source.kind, { ...this.#source, metadataOnly: true, signal })) {
+    for await (const page of api.pages(this.#selection.kind, { ...this.#selection, metadataOnly: true, signal })) {
       yield { ...page, items: page.items.map(({ metadata }) => metadata).filter((meta) => !this.#isCheckpoint(meta)) };
     }
   }
 
   /** Resolves once the server has accepted the watch. An error in the stream is thrown. */
-  async watch(resourceVersion: string, signal: AbortSignal): Promise<AsyncIterable<Sighting>> {
-    const { kind, namespace, selector } = this.#source;
+  async watch(resourceVersion: string, signal: AbortSignal): Promise<AsyncIterable<WatchEvent>> {
+    const { kind, namespace, selector } = this.#selection;
     const timeoutSeconds = Math.ceil(this.#options.timeout / 1000);
-    const events = await this.#options.api.transport.stream<WatchEvent>({
+    const events = await this.#options.api.transport.stream<WireEvent>({
       method: "GET",
       path: pathOf(kind, { namespace }),
       query: { watch: true, allowWatchBookmarks: true, resourceVersion, labelSelector: selector, timeoutSeconds },
@@ -60,10 +60,10 @@ export class Feed {
       timeout: timeoutSeconds * 1000 + Math.min(timeoutSeconds * 500, 5000),
       signal,
     });
-    return this.#sightings(events);
+    return this.#parse(events);
   }
 
-  async *#sightings(events: AsyncIterable<WatchEvent>): AsyncGenerator<Sighting> {
+  async *#parse(events: AsyncIterable<WireEvent>): AsyncGenerator<WatchEvent> {
     for await (const { type, object } of events) {
       if (type === "ERROR") throw new ApiError(object.code ?? 500, object);
       if (!this.#isCheckpoint(object.metadata)) yield { type, meta: object.metadata };
@@ -71,6 +71,6 @@ export class Feed {
   }
 
   #isCheckpoint({ labels }: ObjectMeta): boolean {
-    return labels?.[CHECKPOINT_LABEL] !== undefined && resourceName(this.#source.kind) === "configmaps";
+    return labels?.[CHECKPOINT_LABEL] !== undefined && resourceName(this.#selection.kind) === "configmaps";
   }
 }

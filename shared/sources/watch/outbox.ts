@@ -1,77 +1,88 @@
+import { randomUUID } from "node:crypto";
 import type { Logger } from "../../define/context.ts";
-import type { Message } from "../../queue/message.ts";
-import type { Queue } from "../../queue/queue.ts";
-import { pause } from "../../util/alarm.ts";
-import { retryDelay } from "../../util/retry.ts";
+import { foldMessages, groupOf, type Message } from "../../queue/message.ts";
+import { MOST_WAKEUPS, type Wakeup } from "../../queue/queue.ts";
+import { hash } from "../../util/hash.ts";
+import { retry } from "../../util/retry.ts";
 import { messageOf } from "../../util/text.ts";
-import { type Change, type Entry, fold, idOf, slotOf } from "./entry.ts";
-import type { Pacer } from "./pacer.ts";
 
-export interface OutboxOptions {
-  queue: Pick<Queue, "send">;
-  log: Logger;
-  /** Milliseconds after a key's wake-up during which its further changes are folded into one. */
-  window: number;
-  /** How many changed keys it holds before the watches are no longer read. */
-  limit?: number;
-  /** Holds bulk back, for a queue that has no lower lane of its own. */
-  pacer?: Pacer | undefined;
+/** The write behind a wake-up. Every watcher that sees it gives it the same id. */
+export interface Change {
+  /** The stream that it came by. Changes are in order only within one. */
+  stream: string;
+  id: string;
 }
 
-/** Wake-ups in one call to the queue. */
-const BATCH = 200;
+export interface OutboxOptions {
+  send(wakeups: Wakeup[]): Promise<void>;
+  log: Logger;
+  /** Milliseconds after a key's wake-up during which its further changes are folded into one. */
+  window?: number;
+  /** How many keys it holds before `room` makes the watches wait. */
+  limit?: number;
+}
 
-/** Wake-ups between the watcher and the queue: one entry a key, kept until the queue has accepted it. */
+/** All that the outbox holds for one key and build, which leaves it as one wake-up. */
+interface Entry {
+  message: Message;
+  /** The id of the newest change from each stream. A key from a list has none. */
+  changes?: Map<string, string> | undefined;
+  /** The serial number of the oldest addition that was folded into it. */
+  oldest: number;
+  /** Kept once it has been sent, so that the queue knows a second try for a repeat. */
+  id?: string;
+}
+
+/** Holds the watcher's wake-ups until the queue has accepted them, so that an outage of the queue loses none. */
 export class Outbox {
   /** Why the queue is not taking wake-ups, if it is not. */
   problem: string | undefined;
   readonly #options: OutboxOptions;
   readonly #closing = new AbortController();
   readonly #entries = new Map<string, Entry>();
-  /** The keys that can go now. An entry in neither set is held back. */
-  readonly #live = new Set<string>();
-  readonly #bulk = new Set<string>();
-  /** Keys whose window is open. */
-  readonly #recent = new Set<string>();
+  /** The entries that can be sent now. The others wait for a delay or for their window to close. */
+  readonly #ready = new Set<string>();
+  readonly #inWindow = new Set<string>();
   readonly #waiters = new Set<() => void>();
-  #sending: Entry[] | undefined;
+  #sending: Entry[] = [];
+  #draining = false;
   #serial = 0;
 
   constructor(options: OutboxOptions) {
     this.#options = options;
   }
 
-  /** Wakes a key for one change, no sooner than `delay` milliseconds from now unless another change comes. */
-  add(message: Message, change: Change, delay = 0): void {
-    const slot = this.#merge(message, new Map([[change.stream, change.id]]));
-    const serial = this.#serial;
-    const release = (): void => {
+  /** Wakes a key no sooner than `delay` milliseconds from now, unless it is added again with less. */
+  add(message: Message, change?: Change, delay = 0): void {
+    const serial = ++this.#serial;
+    const changes = change && new Map([[change.stream, change.id]]);
+    const slot = slotOf(message);
+    this.#entries.set(slot, fold(this.#entries.get(slot), { message, changes, oldest: serial }));
+    if (delay === 0) {
+      this.#release(slot);
+      return;
+    }
+    setTimeout(() => {
       // If it has already gone out with another change, the entry now here is a later one, with a delay of its own.
-      if ((this.#entries.get(slot)?.oldest ?? serial) <= serial) this.#release(slot);
-    };
-    if (delay === 0) this.#release(slot);
-    else setTimeout(release, delay).unref();
+      const oldest = this.#entries.get(slot)?.oldest ?? serial;
+      if (oldest <= serial) this.#release(slot);
+    }, delay).unref();
   }
 
-  /** Wakes a key as one of many. */
-  addBulk(message: Message): void {
-    this.#release(this.#merge(message));
-  }
-
-  /** Resolves when it can take more changes. Bulk entries do not count, as there is at most one for each object. */
+  /** Resolves when it can take more. */
   room(): Promise<unknown> | undefined {
-    const hasRoom = (): boolean => this.#entries.size - this.#bulk.size < (this.#options.limit ?? 10_000);
+    const hasRoom = (): boolean => this.#entries.size < (this.#options.limit ?? 10_000);
     return hasRoom() ? undefined : this.#until(hasRoom);
   }
 
   /** Resolves to true once the queue has accepted all that was added before this call, or to false on closing. */
   sent(): Promise<boolean> {
-    const mark = this.#serial;
-    const anyOld = (entries: Iterable<Entry>): boolean => {
-      for (const { oldest } of entries) if (oldest <= mark) return true;
+    const serial = this.#serial;
+    const anyOlder = (entries: Iterable<Entry>): boolean => {
+      for (const { oldest } of entries) if (oldest <= serial) return true;
       return false;
     };
-    return this.#until(() => !anyOld(this.#sending ?? []) && !anyOld(this.#entries.values()));
+    return this.#until(() => !anyOlder(this.#sending) && !anyOlder(this.#entries.values()));
   }
 
   /** Gives up on whatever is unsent. A checkpoint never passes it, so a restart sends it. */
@@ -97,92 +108,95 @@ export class Outbox {
     for (const check of this.#waiters) check();
   }
 
-  #merge(message: Message, changes?: Entry["changes"]): string {
-    const slot = slotOf(message);
-    const entry = { message, changes, listed: !changes, oldest: ++this.#serial };
-    const older = this.#entries.get(slot);
-    this.#entries.set(slot, older ? fold(older, entry) : entry);
-    return slot;
-  }
-
   #release(slot: string): void {
-    const entry = this.#entries.get(slot);
-    if (!entry || this.#recent.has(slot)) return;
-    if (entry.changes) this.#bulk.delete(slot);
-    (entry.changes ? this.#live : this.#bulk).add(slot);
-    if (!this.#sending) void this.#drain();
+    if (!this.#entries.has(slot) || this.#inWindow.has(slot)) return;
+    this.#ready.add(slot);
+    if (!this.#draining) void this.#drain();
   }
 
   async #drain(): Promise<void> {
-    const { queue, log, pacer } = this.#options;
     const { signal } = this.#closing;
-    this.#sending = [];
+    const shouldRetry = (error: unknown, failures: number): boolean => {
+      if (failures === 1) this.#options.log.warn({ error: messageOf(error) }, "the queue is failing; holding wake-ups");
+      this.problem = `cannot send to the queue: ${messageOf(error)}`;
+      return true;
+    };
+    this.#draining = true;
     // Lets the rest of a list page or of a burst join the batch.
     await Promise.resolve();
-    for (let failures = 0; this.#live.size + this.#bulkAllowed() > 0 && !signal.aborted; ) {
-      const batch = this.#take();
-      this.#sending = batch;
-      try {
-        // What has been paced has given way already.
-        await queue.send(
-          batch.map((each) => ({ message: each.message, bulk: !each.changes && !pacer, id: idOf(each) })),
-        );
-        [failures, this.problem, this.#sending] = [0, undefined, []];
-        this.#openWindow(batch);
-        this.#notify();
-      } catch (error) {
-        if (failures === 0) log.warn({ error: messageOf(error) }, "the queue is failing; holding wake-ups");
-        this.problem = `cannot send to the queue: ${messageOf(error)}`;
-        for (const entry of batch) this.#restore(entry);
-        await pause(retryDelay(failures++), signal);
-      }
+    while (this.#ready.size > 0 && !signal.aborted) {
+      await retry(() => this.#sendBatch(), { shouldRetry, signal }).catch(() => {});
     }
-    this.#sending = undefined;
-    if (this.#bulk.size > 0) pacer?.whenRoom(signal, () => this.#sending || this.#drain());
+    this.#draining = false;
   }
 
-  #bulkAllowed(): number {
-    return Math.min(this.#bulk.size, this.#options.pacer?.allowance ?? BATCH);
+  async #sendBatch(): Promise<void> {
+    const batch = this.#takeBatch();
+    this.#sending = batch;
+    try {
+      await this.#options.send(batch.map((entry) => ({ message: entry.message, id: idOf(entry) })));
+    } catch (error) {
+      for (const entry of batch) this.#putBack(entry);
+      throw error;
+    } finally {
+      this.#sending = [];
+    }
+    this.problem = undefined;
+    this.#openWindow(batch);
+    this.#notify();
   }
 
-  /** Changes go first, but a flood of them leaves bulk a share. */
-  #take(): Entry[] {
-    const live = this.#takeFrom(this.#live, BATCH - Math.min(this.#bulkAllowed(), BATCH / 10));
-    const bulk = this.#takeFrom(this.#bulk, Math.min(this.#bulkAllowed(), BATCH - live.length));
-    this.#options.pacer?.spend(bulk.length);
-    return [...live, ...bulk];
-  }
-
-  #takeFrom(lane: Set<string>, count: number): Entry[] {
-    const taken: Entry[] = [];
-    for (const slot of lane) {
-      if (taken.length === count) break;
+  #takeBatch(): Entry[] {
+    const batch: Entry[] = [];
+    for (const slot of this.#ready) {
+      if (batch.length === MOST_WAKEUPS) break;
       const entry = this.#entries.get(slot);
-      if (entry) taken.push(entry);
-      lane.delete(slot);
+      if (entry) batch.push(entry);
+      this.#ready.delete(slot);
       this.#entries.delete(slot);
     }
-    return taken;
+    return batch;
   }
 
-  #openWindow(batch: Entry[]): void {
-    const { window } = this.#options;
-    const slots = window > 0 ? batch.filter(({ changes }) => changes).map(({ message }) => slotOf(message)) : [];
-    if (slots.length === 0) return;
-    for (const slot of slots) {
-      this.#recent.add(slot);
-      this.#live.delete(slot);
-      this.#bulk.delete(slot);
-    }
-    setTimeout(() => {
-      for (const slot of slots) if (this.#recent.delete(slot)) this.#release(slot);
-    }, window).unref();
-  }
-
-  #restore(entry: Entry): void {
+  #putBack(entry: Entry): void {
     const slot = slotOf(entry.message);
     const newer = this.#entries.get(slot);
     this.#entries.set(slot, newer ? fold(entry, newer) : entry);
     this.#release(slot);
   }
+
+  #openWindow(batch: Entry[]): void {
+    const { window } = this.#options;
+    if (!window) return;
+    const slots = batch.map(({ message }) => slotOf(message));
+    for (const slot of slots) {
+      this.#inWindow.add(slot);
+      this.#ready.delete(slot);
+    }
+    setTimeout(() => {
+      for (const slot of slots) {
+        this.#inWindow.delete(slot);
+        this.#release(slot);
+      }
+    }, window).unref();
+  }
+}
+
+/** A wake-up that waits for a build is kept apart, so that no change waits with it. */
+function slotOf(message: Message): string {
+  return `${groupOf(message)}/${message.build ?? ""}`;
+}
+
+/** One entry that stands for both. It has no id yet, as the newer has not been sent. */
+function fold(older: Entry | undefined, newer: Entry): Entry {
+  if (!older) return newer;
+  const changes = older.changes && newer.changes && new Map([...older.changes, ...newer.changes]);
+  return { message: foldMessages(newer.message, older.message), changes, oldest: older.oldest };
+}
+
+/** One stream's newest id would not do: another watcher may have sent it before the other streams' changes. */
+function idOf(entry: Entry): string {
+  const { changes, message } = entry;
+  entry.id ??= changes ? hash([...changes.values()].sort(), message.build) : randomUUID();
+  return entry.id;
 }

@@ -1,6 +1,5 @@
 import { type ObjectMeta, resourceName } from "../../kube/types.ts";
 import { RelatedWatch, type Relation } from "./related.ts";
-import { changeOf } from "./wiring.ts";
 
 /** Tells controllers of changes to a kind that they watch. Only their code knows which keys a change concerns. */
 export class ReferenceWatch extends RelatedWatch {
@@ -13,10 +12,14 @@ export class ReferenceWatch extends RelatedWatch {
   listed(): void {}
 
   changed(meta: ObjectMeta): void {
-    const subject = { resource: resourceName(this.stream.source.kind), namespace: meta.namespace, name: meta.name };
-    const [change, source] = [changeOf(this.stream, meta, this.wiring), this.sourceOf(meta)];
+    const subject = { resource: resourceName(this.stream.selection.kind), namespace: meta.namespace, name: meta.name };
+    const source = this.sourceOf(meta);
     for (const { name: controller } of this.controllers) {
-      this.wiring.outbox.add({ type: "changed", controller, ...subject, cause: "change", source }, change);
+      this.context.wakeForChange(
+        { type: "changed", controller, ...subject, cause: "change", source },
+        this.stream,
+        meta,
+      );
     }
   }
 }

@@ -1,10 +1,10 @@
 import type { Kind, ObjectMeta } from "../../kube/types.ts";
-import { MOST_SOURCE } from "../../queue/message.ts";
+import { LONGEST_NOTE } from "../../queue/message.ts";
 import { truncate } from "../../util/text.ts";
-import type { Source } from "./feed.ts";
+import type { WatchContext } from "./context.ts";
+import type { Selection } from "./feed.ts";
 import type { ControllerPlan } from "./plan.ts";
 import { type Listener, Stream } from "./stream.ts";
-import type { Wiring } from "./wiring.ts";
 
 /** A kind that some controllers own or watch, in one namespace or all. */
 export interface Relation {
@@ -12,21 +12,24 @@ export interface Relation {
   namespace: string | undefined;
   controllers: readonly ControllerPlan[];
   wakeAll(controller: ControllerPlan): void;
-  wiring: Wiring;
+  context: WatchContext;
 }
 
 /** Follows objects that are not primaries, on behalf of the controllers that they concern. */
 export abstract class RelatedWatch implements Listener {
   readonly stream: Stream;
   readonly controllers: readonly ControllerPlan[];
-  protected readonly wiring: Wiring;
+  protected readonly context: WatchContext;
   protected readonly wakeAll: Relation["wakeAll"];
 
-  constructor({ kind, namespace, controllers, wakeAll, wiring }: Relation, source: Pick<Source, "role" | "selector">) {
+  constructor(
+    { kind, namespace, controllers, wakeAll, context }: Relation,
+    selection: Pick<Selection, "role" | "selector">,
+  ) {
     this.controllers = controllers;
-    this.wiring = wiring;
+    this.context = context;
     this.wakeAll = wakeAll;
-    this.stream = new Stream({ ...source, kind, namespace }, this, wiring);
+    this.stream = new Stream({ ...selection, kind, namespace }, this, context);
   }
 
   abstract listing(): void;
@@ -40,6 +43,6 @@ export abstract class RelatedWatch implements Listener {
 
   /** Names a changed object, for the log of the pass that it wakes. */
   protected sourceOf({ name }: ObjectMeta): string {
-    return truncate(`${this.stream.source.kind.kind}/${name}`, MOST_SOURCE);
+    return truncate(`${this.stream.selection.kind.kind}/${name}`, LONGEST_NOTE);
   }
 }

@@ -8,7 +8,7 @@ export interface Seen {
   /** The metadata whose every change wakes the object. */
   meta: string;
   /** Whether it has our finalizer. Losing it wakes the object. Gaining it is the work of a pass under way. */
-  held: boolean;
+  hasFinalizer: boolean;
   /** The status fields that we own, as JSON, and when we last wrote them. */
   fields: string;
   time: string;
@@ -29,7 +29,7 @@ export function observe(meta: ObjectMeta, { manager, finalizer, wakeOn }: WakeRu
   const anyChange = wakeOn === "any" || generation === undefined;
   return {
     meta: hash(uid, generation, labels, annotations, foreign, ownerReferences, deletionTimestamp),
-    held: foreign.length < finalizers.length,
+    hasFinalizer: foreign.length < finalizers.length,
     fields: JSON.stringify(ours?.fieldsV1 ?? {}),
     time: ours?.time ?? "",
     others: anyChange ? hash(meta.managedFields?.filter((entry) => entry !== ours)) : undefined,
@@ -43,11 +43,12 @@ export function observe(meta: ObjectMeta, { manager, finalizer, wakeOn }: WakeRu
  * manager could be us, the answer is "later": by then a write of ours has a new time, so no loop can form.
  */
 export function wakes(before: Seen | undefined, now: Seen, meta: ObjectMeta, rules: WakeRules): "now" | "later" | "no" {
-  if (!before || before.meta !== now.meta || (before.held && !now.held)) return "now";
+  if (!before || before.meta !== now.meta || (before.hasFinalizer && !now.hasFinalizer)) return "now";
   // Only our own write moves our time or adds to our fields.
   if (now.time !== "" && now.time !== before.time) return "no";
   if (before.fields !== now.fields) {
-    const [had, have] = [pathsOf(JSON.parse(before.fields)), pathsOf(JSON.parse(now.fields))];
+    const had = pathsOf(JSON.parse(before.fields));
+    const have = pathsOf(JSON.parse(now.fields));
     if (have.some((path) => !had.includes(path))) return "no";
     const lost = had.filter((path) => !have.includes(path));
     if (!keptBySibling(lost, meta, rules.manager)) return "now";

@@ -5,7 +5,7 @@ import { apiVersionOf, type ObjectMeta, resourceName } from "../../kube/types.ts
 import { formatKey } from "../../reconcile/common/outcome.ts";
 import { pause } from "../../util/alarm.ts";
 import { retryDelay } from "../../util/retry.ts";
-import { Feed, type FeedOptions, type Sighting, type Source } from "./feed.ts";
+import { Feed, type FeedOptions, type Selection, type WatchEvent } from "./feed.ts";
 
 /** A watch that ends sooner than this is not opened again at once. */
 const SHORTEST_WATCH = 1000;
@@ -27,7 +27,7 @@ export interface StreamOptions extends FeedOptions {
 }
 
 /**
- * Follows one source's metadata until told to stop. It has two states, and no failure leaves them:
+ * Follows one selection's metadata until told to stop. It has two states, and no failure leaves them:
  *
  * - **listing**, while it has no position. A complete list gives it one; a failed list starts again.
  *   A list of several pages has a watch beside it, so that no change waits for its end.
@@ -35,41 +35,42 @@ export interface StreamOptions extends FeedOptions {
  *   If the server no longer has that position, or that kind, it is listing again.
  */
 export class Stream {
-  readonly source: Source;
+  readonly selection: Selection;
   /** The resourceVersion up to which the listener has been told everything. */
   position: string | undefined;
   /** Why it is not watching, if it is not. */
   problem: string | undefined;
   /** Resolves when its first request has ended, with the failure if there was one. */
-  readonly tried: Promise<unknown>;
-  /** When the server last answered, and how many watches have been opened after the first. */
+  readonly firstReply: Promise<unknown>;
+  /** The epoch time at which the server last answered. */
   heardAt = Date.now();
+  /** How many watches have been opened after the first. */
   restarts = -1;
   readonly #feed: Feed;
   readonly #listener: Listener;
   readonly #options: StreamOptions;
-  #setTried: (failure?: unknown) => void = () => {};
+  #onFirstReply: (failure?: unknown) => void = () => {};
   #failures = 0;
 
-  constructor(source: Source, listener: Listener, options: StreamOptions) {
-    this.source = source;
-    this.#feed = new Feed(source, options);
+  constructor(selection: Selection, listener: Listener, options: StreamOptions) {
+    this.selection = selection;
+    this.#feed = new Feed(selection, options);
     this.#listener = listener;
     this.#options = options;
     this.problem = `${this.name}: starting`;
-    this.tried = new Promise((resolve) => {
-      this.#setTried = resolve;
+    this.firstReply = new Promise((resolve) => {
+      this.#onFirstReply = resolve;
     });
   }
 
   get name(): string {
-    const { kind, namespace } = this.source;
+    const { kind, namespace } = this.selection;
     return namespace ? `${resourceName(kind)} in ${namespace}` : resourceName(kind);
   }
 
   /** Tells it from every other stream of a watcher. It is stored in checkpoints. */
   get id(): string {
-    return `${this.source.role} ${this.name}`;
+    return `${this.selection.role} ${this.name}`;
   }
 
   async run(): Promise<void> {
@@ -83,11 +84,11 @@ export class Stream {
         if (!signal.aborted) await this.#recover(error);
       }
     }
-    this.#setTried();
+    this.#onFirstReply();
   }
 
-  /** The source's objects as they are now, without disturbing the watch. */
-  async each(visit: (meta: ObjectMeta) => void): Promise<void> {
+  /** The selection's objects as they are now, without disturbing the watch. */
+  async visitAll(visit: (meta: ObjectMeta) => void): Promise<void> {
     for await (const { items } of this.#feed.pages()) for (const meta of items) visit(meta);
   }
 
@@ -95,14 +96,14 @@ export class Stream {
     const overtaken = new Set<string>();
     const complete = new AbortController();
     let position: string | undefined;
-    let beside: Promise<void> | undefined;
-    const watchBeside = async (from: string): Promise<void> => {
+    let watching: Promise<void> | undefined;
+    const watchDuringList = async (from: string): Promise<void> => {
       // The server ends each watch on time, and a list may take longer than that.
       while (!complete.signal.aborted) {
         const opened = Date.now();
         for await (const event of await this.#feed.watch(position ?? from, complete.signal)) {
           if (event.type !== "BOOKMARK") overtaken.add(formatKey(event.meta));
-          position = this.#tell(event);
+          position = this.#notify(event);
           await this.#options.room();
         }
         await pause(opened + SHORTEST_WATCH - Date.now(), complete.signal);
@@ -113,17 +114,17 @@ export class Stream {
     try {
       for await (const { items, resourceVersion, last } of this.#feed.pages()) {
         position ??= resourceVersion;
-        // Should it fail, the watch that follows the list takes up from the same position, and meets the failure.
-        if (!last) beside ??= watchBeside(position).catch(() => {});
+        // Should it fail, the watch that follows the list starts from the same position, and reports the failure.
+        if (!last) watching ??= watchDuringList(position).catch(() => {});
         for (const meta of items) this.#listener.listed(meta, overtaken.has(formatKey(meta)));
       }
     } finally {
       complete.abort();
-      await beside;
+      await watching;
     }
     this.position = position;
     this.#listener.synced();
-    this.#setTried();
+    this.#onFirstReply();
   }
 
   async #watch(from: string): Promise<void> {
@@ -134,11 +135,11 @@ export class Stream {
     this.problem = undefined;
     this.heardAt = Date.now();
     this.restarts++;
-    this.#setTried();
+    this.#onFirstReply();
 
     try {
       for await (const event of events) {
-        this.position = this.#tell(event);
+        this.position = this.#notify(event);
         this.#failures = 0;
         await this.#options.room();
       }
@@ -149,8 +150,8 @@ export class Stream {
     if (Date.now() - opened < SHORTEST_WATCH) await pause(retryDelay(this.#failures++), signal);
   }
 
-  /** Gives the position that has then been reached. */
-  #tell({ type, meta }: Sighting): string | undefined {
+  /** Tells the listener of an event, and gives the position that has then been reached. */
+  #notify({ type, meta }: WatchEvent): string | undefined {
     this.heardAt = Date.now();
     if (type !== "BOOKMARK") this.#listener.changed(meta, type === "DELETED");
     return meta.resourceVersion;
@@ -158,22 +159,24 @@ export class Stream {
 
   async #recover(error: unknown): Promise<void> {
     const { api, log, signal } = this.#options;
-    const expired = isApiError(error, 410) || (isApiError(error) && error.causes.includes("ResourceVersionTooLarge"));
+    const expired =
+      isApiError(error, 410) || (isApiError(error) && error.causes.includes("ReselectionVersionTooLarge"));
     const missing = isApiError(error, 404);
     if (expired || missing) this.position = undefined;
 
-    const { kind } = this.source;
-    const why = missing
-      ? `the cluster does not serve ${kind.kind} (${apiVersionOf(kind)}). Install its CRD; "kubelatch manifests crds" prints the app's own`
-      : expired
-        ? "the API server has forgotten our position, so it is listed again"
-        : explainFailure(error, api.transport.server);
+    const { kind } = this.selection;
+    let why = explainFailure(error, api.transport.server);
+    if (expired) why = "the API server has forgotten our position, so it is listed again";
+    if (missing) {
+      why = `the cluster does not serve ${kind.kind} (${apiVersionOf(kind)}). Install its CRD; "kubelatch manifests crds" prints the app's own`;
+    }
     const problem = `${this.name}: ${why}`;
     const refusedAtStart = isApiError(error, 401, 403) && this.problem === `${this.name}: starting`;
     // The watcher itself reports a refusal at start.
     if (problem !== this.problem && !refusedAtStart) log[expired ? "info" : "warn"]({ resource: this.name }, problem);
     this.problem = problem;
-    this.#setTried(error);
-    await pause(Math.max(retryDelay(this.#failures++), (isApiError(error) && error.retryAfter) || 0), signal);
+    this.#onFirstReply(error);
+    const asked = isApiError(error) ? error.retryAfter : undefined;
+    await pause(Math.max(retryDelay(this.#failures++), asked ?? 0), signal);
   }
 }

@@ -1,37 +1,31 @@
 import { setMaxListeners } from "node:events";
-import type { Logger } from "../../define/context.ts";
-import type { Api } from "../../kube/api.ts";
+import { includesKind } from "../../define/access.ts";
 import { isApiError } from "../../kube/errors.ts";
 import { type Kind, resourceName } from "../../kube/types.ts";
-import { traceSends } from "../../observe/spans.ts";
-import type { Queue } from "../../queue/queue.ts";
-import { pause } from "../../util/alarm.ts";
+import { traceWakeups } from "../../observe/spans.ts";
+import type { Inlet, Priority, Wakeup } from "../../queue/queue.ts";
+import { type Clock, pause } from "../../util/alarm.ts";
 import { SetupError } from "../../util/setup-error.ts";
-import { Checkpoint, type Progress } from "./checkpoint.ts";
+import { Checkpoint, type CheckpointOptions, type Progress } from "./checkpoint.ts";
 import { ChildWatch } from "./children.ts";
+import type { WatchContext } from "./context.ts";
 import { Outbox } from "./outbox.ts";
-import { Pacer } from "./pacer.ts";
 import type { ControllerPlan, Plan } from "./plan.ts";
 import { Primaries } from "./primaries.ts";
 import { ReferenceWatch } from "./references.ts";
 import type { RelatedWatch, Relation } from "./related.ts";
 import type { Stream } from "./stream.ts";
-import type { Wiring } from "./wiring.ts";
 
-export interface WatcherOptions {
-  plan: Plan;
-  api: Api;
-  queue: Pick<Queue, "send" | "durable" | "depth">;
-  log: Logger;
+export interface WatcherOptions extends CheckpointOptions {
+  queue: Inlet;
   /** Milliseconds after which each watch is renewed, and after which every object is woken. */
   timeout: number;
   resync: number;
-  /** All unless given. */
-  namespaces?: readonly string[] | undefined;
-  /** Where the checkpoint is kept, if the queue is durable. */
-  stateNamespace: string;
-  /** Whether passes run in a function, which may have another build, whatever the queue. */
-  dispatches?: boolean;
+  /** Where the checkpoint is kept. Without one, every start wakes every object. */
+  checkpointNamespace?: string | undefined;
+  /** Whether passes may run in another process, which may have another build. */
+  remoteWorkers: boolean;
+  clock?: Clock | undefined;
 }
 
 export interface Watcher {
@@ -45,111 +39,173 @@ export interface Watcher {
 
 /** The in-memory queue folds by itself. Before any other, a burst on one key becomes two messages. */
 const FOLD_WINDOW = 250;
+const CHECKPOINT_INTERVAL = 2000;
+/** How often the watcher asks whether its queue has been deleted and created again. */
+const QUEUE_CHECK_INTERVAL = 30_000;
+/** How long after an upgrade workers of the first release may still be running. */
+const UPGRADE_TIME = 3_600_000;
 /** How long a stopping watcher tries to send what it holds and save its checkpoint. */
-const FAREWELL = 3000;
+const STOP_TIMEOUT = 3000;
 
 /** Turns changes in the cluster into wake-ups on the queue. */
 export function startWatcher(options: WatcherOptions): Watcher {
-  const { plan, queue, log, namespaces } = options;
+  const { plan, queue, log, namespaces, remoteWorkers } = options;
+  const { build } = plan;
   const stopping = new AbortController();
   const { signal } = stopping;
   setMaxListeners(0, signal);
-  const outbox = new Outbox({
-    queue: traceSends(queue),
-    log,
-    ...(queue.durable ? { window: FOLD_WINDOW, pacer: new Pacer(queue) } : { window: 0 }),
-  });
-  const wiring: Wiring = {
+
+  function openOutbox(priority: Priority, window: number): Outbox {
+    const send = (wakeups: Wakeup[]): Promise<void> =>
+      traceWakeups(wakeups, (traced) => queue.add(traced, priority, signal));
+    return new Outbox({ send, log, window });
+  }
+  const changes = openOutbox("change", queue.durable ? FOLD_WINDOW : 0);
+  const bulk = openOutbox("bulk", 0);
+  const watcher = remoteWorkers ? { build, startedAt: Date.now() } : undefined;
+  let firstReleaseUntil = 0;
+
+  const context: WatchContext = {
     ...options,
     signal,
-    outbox,
-    split: queue.durable || !!options.dispatches,
-    room: () => outbox.room(),
+    // Bulk does not count, since it holds at most one entry for each object.
+    room: () => changes.room(),
+    wakeForChange(message, stream, { uid, resourceVersion }, delay) {
+      const change = { stream: stream.id, id: `${uid} ${resourceVersion} ${build}` };
+      changes.add({ ...message, watcher }, change, delay);
+      // Workers of the first release ignore `watcher`, and so would not ask for this build's pass themselves.
+      if (Date.now() < firstReleaseUntil) changes.add({ ...message, watcher, build }, change, delay);
+    },
+    wakeInBulk: (message, thisBuild) =>
+      bulk.add({ ...message, watcher, build: thisBuild ? watcher?.build : undefined }),
   };
+
   const placesOf = ({ scope }: Kind): readonly (string | undefined)[] =>
     scope === "Namespaced" && namespaces ? namespaces : [undefined];
-
   const primaries = plan.controllers.flatMap((controller) =>
-    placesOf(controller.for).map((namespace) => new Primaries(controller, namespace, wiring)),
+    placesOf(controller.for).map((namespace) => new Primaries(controller, namespace, context)),
   );
-  const wakeAll = (controller: ControllerPlan): void => {
-    for (const each of primaries) if (each.controller === controller) each.wakeAll();
-  };
+  function wakeAll(controller?: ControllerPlan): void {
+    for (const each of primaries) {
+      if (!controller || each.controller === controller) each.wakeAll();
+    }
+  }
   const follow = (role: "owns" | "watches", Watch: new (relation: Relation) => RelatedWatch): RelatedWatch[] =>
-    byKind(plan, (controller) => controller[role]).flatMap(({ kind, controllers }) =>
-      placesOf(kind).map((namespace) => new Watch({ kind, namespace, controllers, wakeAll, wiring })),
+    byKind(plan, role).flatMap(({ kind, controllers }) =>
+      placesOf(kind).map((namespace) => new Watch({ kind, namespace, controllers, wakeAll, context })),
     );
   const related = [...follow("owns", ChildWatch), ...follow("watches", ReferenceWatch)];
   const streams = [...primaries, ...related].map(({ stream }) => stream);
 
   let resyncedAt = Date.now();
-  async function resync(): Promise<void> {
+  async function resyncPeriodically(): Promise<void> {
     while (!signal.aborted) {
       // Jitter keeps replicas, and apps that were deployed together, from listing at the same moment.
       await pause(resyncedAt + options.resync * (0.9 + Math.random() / 10) - Date.now(), signal);
       if (signal.aborted) return;
       resyncedAt = Date.now();
-      for (const each of primaries) each.wakeAll();
+      wakeAll();
+    }
+  }
+
+  let queueId = queue.id;
+  async function checkQueuePeriodically(): Promise<void> {
+    while (!signal.aborted) {
+      await pause(QUEUE_CHECK_INTERVAL, signal);
+      if (signal.aborted) return;
+      await queue.depth().catch(() => {});
+      if (queue.id === queueId) continue;
+      log.warn("the queue has been created anew, so every object is woken");
+      queueId = queue.id;
+      wakeAll();
+    }
+  }
+
+  function resume(saved: Progress): void {
+    if (saved.build !== build) {
+      log.info("the checkpoint is another build's, so every object is woken");
+      if (!saved.queue) firstReleaseUntil = Date.now() + UPGRADE_TIME;
+    } else if (saved.queue && saved.queue !== queueId) {
+      log.info("the checkpoint is another queue's, so every object is woken");
+    } else {
+      resyncedAt = Math.min(saved.resyncedAt, resyncedAt);
+      for (const each of primaries) each.resume(saved.positions[each.stream.id]);
+      for (const { stream } of related) stream.position = saved.positions[stream.id];
     }
   }
 
   function progress(): Progress {
-    const positions = [
+    const all = [
       ...primaries.map(({ stream, safePosition }) => [stream.id, safePosition]),
       ...related.map(({ stream }) => [stream.id, stream.position]),
     ];
-    return { resyncedAt, positions: Object.fromEntries(positions.filter(([, position]) => position)) };
+    const positions = Object.fromEntries(all.filter(([, position]) => position));
+    return { build, queue: queueId, resyncedAt, positions };
+  }
+
+  /** Saves every few seconds until the watcher stops, and once more then. */
+  async function savePeriodically(checkpoint: Checkpoint): Promise<void> {
+    for (let last = false; !last; ) {
+      await pause(CHECKPOINT_INTERVAL, signal);
+      last = signal.aborted;
+      const reached = progress();
+      // Every change up to these positions is in an outbox. They are stored only once all of those have been sent.
+      const sent = await Promise.all([changes.sent(), bulk.sent()]);
+      if (sent.every(Boolean)) await checkpoint.save(reached);
+    }
+  }
+
+  /** A list of primaries that follows the lists of their related kinds stands for the wake-ups that those ask for. */
+  async function watchPrimaries({ controller, stream }: Primaries): Promise<void> {
+    const own = related.filter(({ controllers }) => controllers.includes(controller));
+    await Promise.all(own.map((each) => each.stream.firstReply));
+    await stream.run();
   }
 
   async function run(): Promise<void> {
-    const checkpoint = queue.durable ? new Checkpoint(options.stateNamespace, namespaces, wiring) : undefined;
+    const { checkpointNamespace } = options;
+    const checkpoint = checkpointNamespace ? new Checkpoint(checkpointNamespace, options) : undefined;
     const saved = await checkpoint?.load();
-    resyncedAt = Math.min(saved?.resyncedAt ?? resyncedAt, resyncedAt);
-    for (const each of primaries) each.resume(saved?.positions[each.stream.id]);
-    for (const { stream } of related) stream.position = saved?.positions[stream.id];
-    await Promise.all([
+    if (saved) resume(saved);
+    const tasks = [
       ...related.map(({ stream }) => stream.run()),
-      // A primary list that follows the related lists stands for the wake-ups that they ask for.
-      ...primaries.map(async ({ controller, stream }) => {
-        await Promise.all(related.map((each) => each.controllers.includes(controller) && each.stream.tried));
-        await stream.run();
-      }),
-      resync(),
-      checkpoint?.keep(progress),
-    ]);
+      ...primaries.map(watchPrimaries),
+      resyncPeriodically(),
+    ];
+    if (checkpoint) tasks.push(savePeriodically(checkpoint), checkQueuePeriodically());
+    await Promise.all(tasks);
   }
 
   const running = run();
   return {
     streams,
-    problems: () => [...new Set([...streams, outbox].flatMap(({ problem }) => problem ?? []))],
+    problems: () => [...new Set([...streams, changes, bulk].flatMap(({ problem }) => problem ?? []))],
     failed: firstRefusal(streams),
     async stop() {
       stopping.abort();
       const done = new AbortController();
-      await Promise.race([running, pause(FAREWELL, done.signal)]);
+      await Promise.race([running, pause(STOP_TIMEOUT, done.signal)]);
       done.abort();
-      outbox.close();
+      changes.close();
+      bulk.close();
     },
   };
 }
 
-/** Each kind that `pick` gives for any controller, once, with the controllers that share it. */
-function byKind(
-  plan: Plan,
-  pick: (controller: ControllerPlan) => Kind[],
-): { kind: Kind; controllers: ControllerPlan[] }[] {
-  const kinds = new Map(plan.controllers.flatMap(pick).map((kind) => [resourceName(kind), kind]));
-  return [...kinds].map(([name, kind]) => ({
+/** Each kind that any controller owns or watches, once, with the controllers that share it. */
+function byKind(plan: Plan, role: "owns" | "watches"): { kind: Kind; controllers: ControllerPlan[] }[] {
+  const all = plan.controllers.flatMap((controller) => controller[role]);
+  const kinds = new Map(all.map((kind) => [resourceName(kind), kind]));
+  return [...kinds.values()].map((kind) => ({
     kind,
-    controllers: plan.controllers.filter((controller) => pick(controller).some((each) => resourceName(each) === name)),
+    controllers: plan.controllers.filter((controller) => includesKind(controller[role], kind)),
   }));
 }
 
 function firstRefusal(streams: Stream[]): Promise<SetupError> {
   return new Promise((resolve) => {
     for (const stream of streams) {
-      void stream.tried.then((failure) => {
+      void stream.firstReply.then((failure) => {
         if (isApiError(failure, 401, 403)) resolve(new SetupError(`cannot watch ${stream.problem}`));
       });
     }

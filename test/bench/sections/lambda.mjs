@@ -2,7 +2,7 @@ import { statSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { build } from "esbuild";
-import { openPost } from "../../../dist/shared/queue/sqs/open.js";
+import { connectSqs } from "../../../dist/shared/queue/sqs/open.js";
 import { COLUMNS } from "../backlog.mjs";
 import { APP } from "../lab.mjs";
 import { observe } from "../observer.mjs";
@@ -72,8 +72,8 @@ async function eventFor(address, env) {
   // The SDK reads its credentials from this process's own variables.
   for (const name of ["AWS_PROFILE", "AWS_SESSION_TOKEN"]) delete process.env[name];
   Object.assign(process.env, env);
-  const post = await openPost(APP, { wakeups: env.LATCH_QUEUE_URL }, env);
-  await post.wake({ type: "wake", controller: "observe", cause: "change", ...address });
-  const [{ messageId, receipt, body, group }] = await post.wakeups.receive(1, 5, AbortSignal.timeout(30_000));
+  const sender = (await connectSqs({ app: APP, wakeups: env.LATCH_QUEUE_URL, env }))();
+  await sender.sendWakeup({ type: "wake", controller: "observe", cause: "change", ...address });
+  const [{ messageId, receipt, body, group }] = await sender.wakeups.receive(1, 5);
   return { Records: [{ messageId, receiptHandle: receipt, body, attributes: { MessageGroupId: group } }] };
 }

@@ -1,0 +1,68 @@
+import type { Message } from "../queue/message.ts";
+import type { FollowUp } from "../queue/queue.ts";
+import { parentOf } from "../queue/trace-context.ts";
+import type { Outcome } from "../reconcile/common/outcome.ts";
+
+const LONGEST_BACKOFF = 512_000;
+/** `again` is usually one lost race, so this many in a row run at once. */
+const PROMPT_REPEATS = 2;
+const LONGEST_REPEAT_DELAY = 10_000;
+
+/** The one place where an outcome becomes wake-ups and a timer. */
+export function followUp(message: Message, outcome: Outcome): FollowUp {
+  const next = followUpOf(message, outcome);
+  if (outcome.repeatOn) next.wake.push({ ...sameKey(message, outcome, "upgrade"), build: outcome.repeatOn });
+  return next;
+}
+
+function followUpOf(message: Message, outcome: Outcome): FollowUp {
+  const { attempt = 0, repeats, source, build } = message;
+  switch (outcome.type) {
+    case "done":
+    case "pending": {
+      const when = outcome.requeue;
+      return { wake: [], timer: when && { message: sameKey(message, outcome, "timer"), when } };
+    }
+    case "retry": {
+      const next = { ...sameKey(message, outcome, "retry"), attempt: attempt + 1, repeats };
+      const backoff = Math.min(1000 * 2 ** attempt, outcome.within ?? LONGEST_BACKOFF);
+      const when = outcome.notBefore ? { at: outcome.notBefore } : { after: backoff };
+      return { wake: [], timer: { message: next, when, fixed: true } };
+    }
+    case "again":
+      return repeat(message, outcome);
+    case "wake": {
+      const parent = parentOf({ ...message, traceparent: outcome.traceparent ?? message.traceparent });
+      const common = { cause: "reference", source, build, fight: message.fight, watcher: message.watcher, ...parent };
+      return { wake: outcome.keys.map((key) => ({ type: "wake", ...key, ...common })) };
+    }
+    case "elsewhere": {
+      const { due: _due, exact: _exact, since = Date.now(), ...unrun } = message;
+      const waited = Date.now() - since;
+      const after = Math.min(Math.max(waited / 4, 1000), 60_000);
+      return { wake: [], timer: { message: { ...unrun, cause: "resent", attempt, since }, when: { after } } };
+    }
+    case "stalled":
+    case "skipped":
+      return { wake: [] };
+  }
+}
+
+/** Runs the pass again: at once the first few times, and then after a delay that doubles from a quarter of a second. */
+function repeat(message: Message, outcome: Outcome): FollowUp {
+  const { attempt = 0, repeats = 0, build, since, source } = message;
+  const next = { ...sameKey(message, outcome, "again"), attempt, repeats: repeats + 1, build, since };
+  // The first repeat does the work that the wake-up asked for, and so stays in its trace.
+  if (repeats === 0) return { wake: [{ ...next, source, ...parentOf(message) }] };
+  if (repeats < PROMPT_REPEATS) return { wake: [next] };
+  const after = Math.min(250 * 2 ** (repeats - PROMPT_REPEATS), LONGEST_REPEAT_DELAY);
+  return { wake: [], timer: { message: next, when: { after } } };
+}
+
+/** A new message for the same key. It starts a new trace that links back to the pass, or one trace would grow for ever. */
+function sameKey(message: Message, outcome: Outcome, cause: string): Message {
+  const { type, controller, resource, namespace, name, source } = message;
+  const next: Message = { type, controller, namespace, name, cause };
+  if (outcome.traceparent) next.links = [outcome.traceparent];
+  return type === "changed" ? { ...next, resource, source } : next;
+}
