@@ -179,10 +179,10 @@ test("behind IAM it needs no token, only one name jumps the queue, and it descri
   await rig.put(Widget, "w");
   const sent = [];
   const plan = planOf(defineApp({ name: rig.app, controllers: [controller(Widget)] }), "test");
-  const queue = { add: async (wakeups) => void sent.push(...wakeups) };
+  const queue = { add: async (_wakeups, priority) => void sent.push(priority) };
   const routes = resyncRoutes({ plan, api, queue, log: rig.hostOptions([controller(Widget)]).log, auth: "iam" });
   for (const body of ["{}", '{"name":"w"}']) await routes.request("/resync", { method: "POST", body });
-  expect(sent.map(({ bulk }) => bulk)).toEqual([true, false]);
+  expect(sent).toEqual(["bulk", "change"]);
 
   const { requestBody, responses } = (await (await routes.request("/openapi.json")).json()).paths["/resync"].post;
   const { schema } = requestBody.content["application/json"];

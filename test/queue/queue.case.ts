@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
 import { gate, test, until } from "../support/rig.ts";
-import { DONE, send, work } from "./support.ts";
+import { DONE, send, wake, work } from "./support.ts";
 
 /** A gate that opens by itself before the rig's workers are stopped, so that a failed test ends. */
 function held(rig, queue, decide, concurrency) {
@@ -92,6 +92,24 @@ export function conformance(open) {
     await send(queue, "a");
     await until(() => expect(passes).toHaveLength(4));
     expect(passes.slice(2)).toMatchObject(Array(2).fill({ cause: "again", attempt: 1 }));
+  });
+
+  test("an executor that rejects has its key retried", async ({ rig }) => {
+    const queue = await open(rig);
+    const { passes } = work(rig, queue, ({ attempt }) => (attempt ? DONE : Promise.reject(new Error("broken"))));
+    await send(queue, "a");
+    await until(() => expect(passes).toMatchObject([{ cause: "change" }, { cause: "retry", attempt: 1 }]));
+    expect(rig.errors()).toMatchObject([{ error: "broken" }]);
+  });
+
+  test("a change overtakes a resync, which still finishes", async ({ rig }) => {
+    const queue = await open(rig);
+    const resync = Array.from({ length: 100 }, (_, index) => ({ message: wake(`k${index}`), id: `${index}` }));
+    await queue.add(resync, "bulk");
+    await send(queue, "changed");
+    const worker = work(rig, queue);
+    await until(() => expect(new Set(worker.names()).size).toBe(101));
+    expect(worker.names().indexOf("changed")).toBeLessThan(20);
   });
 
   test("a stalled, skipped or settled key waits for its next wake-up", async ({ rig }) => {

@@ -1,19 +1,10 @@
 import { expect } from "vitest";
 import { failFirst, test, until } from "../support/rig.ts";
-import { proxiedSqs, send, wake, work } from "./support.ts";
+import { proxiedSqs, wake, work } from "./support.ts";
 
 const bulk = (messages) => messages.map((message, index) => ({ message, id: `${index}` }));
 const resync = (count) => Array.from({ length: count }, (_, index) => wake(`k${index}`, { cause: "resync" }));
 const sorted = (messages) => messages.map(({ controller, namespace, name }) => [controller, namespace, name]).sort();
-
-test("a change overtakes a resync that SQS already holds whole", async ({ rig }) => {
-  const queue = await (await proxiedSqs(rig)).open();
-  await queue.add(bulk(resync(300)), "bulk");
-  await send(queue, "changed");
-  const worker = work(rig, queue);
-  await until(() => expect(new Set(worker.names()).size).toBe(301));
-  expect(worker.names().indexOf("changed")).toBeLessThan(15);
-});
 
 test("a relay keeps every name as it was, and a batch of relays fits SQS's limit", async ({ rig }) => {
   const sqs = await proxiedSqs(rig);

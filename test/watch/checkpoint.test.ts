@@ -12,6 +12,12 @@ const store = (rig, data) => {
 const positionOf = async (rig, Widget) =>
   Number(JSON.parse(Object.values(await stored(rig))[0]).positions[`for sizer widgets.${Widget.group}`]);
 
+/** Under the same names. A checkpoint takes 2 s to appear, so by then their creation time is another second. */
+async function recreateQueues(rig) {
+  await rig.sqs.deleteQueues(rig.env);
+  await rig.sqs.createQueues(rig.app);
+}
+
 /** Settles `all` on SQS, and stops the watcher once it has stored how far it got. */
 async function settleAndStop(rig, Widget, controllers, all) {
   await rig.useSqs();
@@ -65,6 +71,30 @@ test("a checkpoint that is damaged, newer, or copied from another cluster means 
     await until(async () => expect((await stored(rig))[key]).not.toBe(bad));
     await watcher.stop();
   }
+});
+
+test.for([
+  ["is pointed at another queue", async (rig) => Object.assign(rig.env, await rig.sqs.createQueues("another"))],
+  ["finds its queue created anew", recreateQueues],
+])("a restarted watcher that %s wakes everything", async ([, replaceQueues], { rig }) => {
+  const [Widget] = await Promise.all([rig.widget(), rig.useSqs()]);
+  const watcher = await rig.watch([sizer(Widget)]);
+  const { metadata } = await rig.put(Widget, "w");
+  await until(async () => expect(await positionOf(rig, Widget)).toBeGreaterThanOrEqual(+metadata.resourceVersion));
+  await watcher.stop();
+  await replaceQueues(rig);
+  await Promise.all([rig.watch([sizer(Widget)]), rig.work([sizer(Widget)])]);
+  await rig.status(Widget, "w", { size: 1 });
+});
+
+test("a running watcher whose queue is created anew wakes everything", async ({ rig }) => {
+  const [Widget] = await Promise.all([rig.widget(), rig.useSqs()]);
+  await rig.watch([sizer(Widget)]);
+  const { metadata } = await rig.put(Widget, "w");
+  await until(async () => expect(await positionOf(rig, Widget)).toBeGreaterThanOrEqual(+metadata.resourceVersion));
+  await recreateQueues(rig);
+  await rig.work([sizer(Widget)]);
+  await rig.status(Widget, "w", { size: 1 });
 });
 
 // Clusters hold checkpoints like this one. Add a fixture for a new format, and leave this one as it is.

@@ -110,3 +110,34 @@ test("a resync that fell due while the watcher was down is not put off by the re
   await rig.watch([sizer(Widget)]);
   await passedAll(rig, names(2), before);
 });
+
+test.for([
+  ["an upgrade", "old", "new"],
+  ["a rollback", "new", "old"],
+])(
+  "in %s, edits that the outgoing build takes run at once, and end with the incoming one's output",
+  async ([, outgoing, incoming], { rig }) => {
+    const [Widget] = await Promise.all([rig.widget(), rig.useSqs()]);
+    const code = (note) => [
+      defineController({
+        name: "widget",
+        for: Widget,
+        reconcile: ({ spec }) => ({ status: { note, size: spec.size } }),
+      }),
+    ];
+    const allHave = (status) => Promise.all(names(10).map((name) => rig.status(Widget, name, status)));
+    const first = await rig.watch(code(outgoing), { build: outgoing });
+    await rig.watch(code(incoming), { build: incoming });
+    await first.stop();
+    const early = await rig.work(code(incoming), { build: incoming });
+    await inTens(names(10), (name) => rig.put(Widget, name));
+    await allHave({ note: incoming });
+    await early.stop();
+
+    const leaving = await rig.work(code(outgoing), { build: outgoing });
+    await inTens(names(10), (name) => rig.put(Widget, name, { size: 2 }));
+    await allHave({ size: 2, note: outgoing });
+    await Promise.all([leaving.stop(), rig.work(code(incoming), { build: incoming })]);
+    await allHave({ size: 2, note: incoming });
+  },
+);

@@ -22,7 +22,7 @@ export interface SqsOptions {
  * when its own signal aborts.
  */
 export async function connectSqs(options: SqsOptions): Promise<(until?: AbortSignal) => SqsSender> {
-  // The SDK's notice about Node 20 would break a stream of JSON logs.
+  // The SDK is pinned to releases that run on Node 20, and its notice about later ones would break a stream of JSON logs.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
   const { channelsTo } = await import("./sdk.ts");
   const { app, env = process.env, clock } = options;
