@@ -1,6 +1,7 @@
 import { createLogger, type HostLogger } from "../observe/log.ts";
+import { maskRecentSecrets } from "../reconcile/common/secrets.ts";
 import type { Clock } from "../util/alarm.ts";
-import { messageOf, stackOf } from "../util/text.ts";
+import { abridge, messageOf, stackOf } from "../util/text.ts";
 import { readSettings, type Settings } from "./settings.ts";
 
 export interface HostOptions {
@@ -28,10 +29,17 @@ export interface Host {
   stop(): Promise<void>;
 }
 
+/** In characters. */
+const LONGEST_ERROR = 8000;
+
 /** A promise that a controller forgot to await is that pass's fault, and must not stop every other object. */
 export function surviveRejections(log: HostLogger): void {
   process.on("unhandledRejection", (error) => {
-    log.error({ error: messageOf(error), stack: stackOf(error) }, "a promise failed and nothing awaited it");
+    const safe = (text = ""): string => abridge(maskRecentSecrets(text), LONGEST_ERROR);
+    log.error(
+      { error: safe(messageOf(error)), stack: safe(stackOf(error)) },
+      "a promise failed and nothing awaited it",
+    );
   });
 }
 

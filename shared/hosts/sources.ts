@@ -30,7 +30,6 @@ export async function prepareWatcher(plan: Plan, queue: Inlet, context: HostCont
       timeout: settings.LATCH_WATCH_TIMEOUT,
       resync: settings.LATCH_RESYNC,
       namespaces: settings.LATCH_NAMESPACES,
-      clock: context.clock,
     });
     metrics.trackWatches(watcher.streams);
     return watcher;

@@ -44,3 +44,10 @@ export function isApiError(error: unknown, ...codes: number[]): error is ApiErro
 export function isConnectionError(error: unknown): error is ConnectionError {
   return error instanceof Error && error.name === "ConnectionError";
 }
+
+/** Whether our credentials were refused or lack a right. A quota or an admission policy also answers 403, for one object. */
+export function isDenial(error: unknown): boolean {
+  const aboutTheObject = /quota|admission|policy|PodSecurity|terminated|usage per/i;
+  if (!isApiError(error, 401, 403)) return false;
+  return /cannot \w+ resource/.test(error.message) || !aboutTheObject.test(error.message);
+}

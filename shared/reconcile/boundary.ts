@@ -6,29 +6,14 @@ import { objectsIn } from "../kube/inexact-integers.ts";
 import type { ApiRequest, Transport } from "../kube/transport.ts";
 import type { KubeObject } from "../kube/types.ts";
 import { isObject, type JsonObject } from "../util/json.ts";
-import { abridge } from "../util/text.ts";
 import { IntegerGuard } from "./common/integers.ts";
 import { maskedLogger } from "./common/masked-log.ts";
 import type { Pass } from "./common/pass-input.ts";
 import { warnIfInvalid } from "./common/reader.ts";
-import { LONGEST_STACK, ReportMasker } from "./common/report-masker.ts";
+import { ReportMasker } from "./common/report-masker.ts";
 import type { Scope } from "./common/scope.ts";
 import { Secrets } from "./common/secrets.ts";
 import { checkResult } from "./status/result.ts";
-
-/** How many ended passes' Secrets are remembered, for a promise that fails after its pass. */
-const REMEMBERED_PASSES = 32;
-
-const running = new Set<Secrets>();
-const ended: Secrets[] = [];
-
-/** Masks text that belongs to no one pass: `declared` values, and the Secrets of running and recent passes. */
-export function maskRecentSecrets(text: string, declared: readonly string[] = []): string {
-  const given = new Secrets();
-  given.declare(declared);
-  const masked = [given, ...running, ...ended].reduce((rest, secrets) => secrets.mask(rest), text);
-  return abridge(masked, LONGEST_STACK);
-}
 
 function isSecretKind({ group, kind }: Resource): boolean {
   return group === "" && kind === "Secret";
@@ -48,7 +33,7 @@ export class Boundary {
 
   constructor(pass: Pass) {
     this.#secrets.declare(pass.secrets ?? []);
-    running.add(this.#secrets);
+    this.#secrets.open();
     this.pass = {
       ...pass,
       controller: this.#guardHook(pass.controller),
@@ -61,10 +46,7 @@ export class Boundary {
   /** Ends the pass: hands the controller's events on, masked, and stops counting it as running. */
   close(): void {
     for (const add of this.#events.splice(0)) add();
-    running.delete(this.#secrets);
-    if (this.#secrets.isEmpty) return;
-    ended.push(this.#secrets);
-    if (ended.length > REMEMBERED_PASSES) ended.shift();
+    this.#secrets.close();
   }
 
   /** Takes note of an object that did not come through the pass's own transport. */

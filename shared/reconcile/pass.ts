@@ -4,6 +4,7 @@ import type { Failure } from "../define/controller-options.ts";
 import { isTerminalError, retryTime, TerminalError } from "../define/errors.ts";
 import type { Result } from "../define/result.ts";
 import type { Api } from "../kube/api.ts";
+import { isDenial } from "../kube/errors.ts";
 import { requirementsOf, satisfies } from "../kube/selector.ts";
 import type { KubeObject } from "../kube/types.ts";
 import { formatDuration } from "../util/duration.ts";
@@ -26,8 +27,10 @@ import { requeueOf } from "./status/result.ts";
 const REPORT_TIMEOUT = 45_000;
 /** Events are best effort: they never fail a pass, or hold its key for long. */
 const EVENTS_TIMEOUT = 10_000;
-/** We do not watch someone else's object that has a child's name, so a pass checks this often whether it is gone. */
-const NAME_TAKEN_RETRY = 16_000;
+/** Nothing wakes us when a stranger frees a name or a race clears, so those are retried at least this often. */
+const UNWATCHED_RETRY = 16_000;
+/** A pass that has had to run again this many times is reported as a failure, so that it does not repeat in silence. */
+const MOST_REPEATS = 6;
 
 /**
  * Runs one controller on one key: reads the object, calls the controller, and writes the status and the events.
@@ -144,16 +147,19 @@ function inTerminatingNamespace({ key }: Pass, error: unknown): boolean {
 async function reportFailure(boundary: Boundary, reporter: Reporter, error: unknown): Promise<Outcome> {
   const { pass } = boundary;
   const details = boundary.masker.describe(error);
-  if (error instanceof PassEnded) return { ...error.outcome, details };
+  const stuck = error instanceof PassEnded && error.outcome.type === "again" && (pass.repeats ?? 0) >= MOST_REPEATS;
+  if (error instanceof PassEnded && !stuck) return { ...error.outcome, details };
   // The primary is about to go with its namespace.
   if (inTerminatingNamespace(pass, error)) return { type: "skipped", details };
-  const { reason, why: message } = details;
+  const { reason, why } = details;
+  const message = stuck ? `pass after pass, ${why}` : why;
   const terminal = isTerminalError(error);
   const failure: Failure = { reason, message, terminal };
   const retry = {
     type: "retry",
     notBefore: retryTime(error, pass.now()),
-    within: error instanceof NameTaken ? NAME_TAKEN_RETRY : undefined,
+    within: stuck || error instanceof NameTaken ? UNWATCHED_RETRY : undefined,
+    denied: isDenial(error) || undefined,
   } as const;
   try {
     await report(pass, (api) => reporter.failure(api, failure));
@@ -163,7 +169,8 @@ async function reportFailure(boundary: Boundary, reporter: Reporter, error: unkn
     // Running again at once would break a RetryAfterError's promise.
     const mustWait = retry.notBefore !== undefined;
     if (unreported instanceof PassEnded && !mustWait) return { ...unreported.outcome, details: reportDetails };
-    return { ...retry, message: `${message} (not reported: ${reportDetails.why})`, details };
+    const denied = retry.denied || isDenial(unreported) || undefined;
+    return { ...retry, denied, message: `${message} (not reported: ${reportDetails.why})`, details };
   }
 }
 

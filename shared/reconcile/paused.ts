@@ -5,13 +5,13 @@ import { PassEnded } from "./common/outcome.ts";
 import type { Pass } from "./common/pass-input.ts";
 import type { Reporter } from "./status/reporter.ts";
 
-const PAUSED_ANNOTATION = "kubelatch.dev/paused";
+export const PAUSED_ANNOTATION = "kubelatch.dev/paused";
 const PAUSED = {
   reason: "Paused",
   message: `reconciliation and cleanup are paused: remove the annotation ${PAUSED_ANNOTATION} to resume`,
 };
 
-export function isPaused({ metadata }: KubeObject): boolean {
+export function isPaused({ metadata }: Pick<KubeObject, "metadata">): boolean {
   return metadata.annotations?.[PAUSED_ANNOTATION] === "true";
 }
 

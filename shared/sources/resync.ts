@@ -9,7 +9,7 @@ import { traceResync } from "../observe/spans.ts";
 import { MOST_WAKEUPS, type Queue, type Wakeup } from "../queue/queue.ts";
 import { type Carrier, readHeaders } from "../queue/trace-context.ts";
 import type { Key } from "../reconcile/common/outcome.ts";
-import { messageOf } from "../util/text.ts";
+import { abridge, messageOf } from "../util/text.ts";
 import { openApiDocument } from "./openapi.ts";
 import { parseResyncRequest, type ResyncRequest } from "./resync-request.ts";
 import type { ControllerPlan, Plan } from "./watch/plan.ts";
@@ -74,7 +74,10 @@ async function findKeys(request: ResyncRequest, options: ResyncOptions): Promise
     } catch (error) {
       // A kind that is not installed has no objects, and must not keep the others from being woken.
       if (isApiError(error, 404) && request.controller === undefined) continue;
-      if (isApiError(error, 400) && request.selector) throw refusal(400, `bad selector: ${error.message}`);
+      if (request.selector && isApiError(error, 400, 414, 431)) {
+        const why = error.code === 400 ? abridge(error.message, 500) : "it is too long for a URL. Shorten it";
+        throw refusal(400, `bad selector: ${why}`);
+      }
       throw outage(`cannot list ${resourceName(kind)}`, error, options.log);
     }
   }

@@ -1,7 +1,7 @@
 import { inspect } from "node:util";
 import { kinds, TerminalError } from "kubelatch";
 import { expect, test } from "vitest";
-import { maskRecentSecrets } from "../../shared/reconcile/boundary.ts";
+import { maskRecentSecrets } from "../../shared/reconcile/common/secrets.ts";
 import { api, testNamespace } from "../support/cluster.ts";
 import { test as rigTest, until } from "../support/rig.ts";
 import { appOf, controllerOf, installKinds, readyOf, Widget, withWidget } from "./values-support.ts";
@@ -77,7 +77,7 @@ test("a thrown value is masked in the status, the event, the log and onFailure, 
   expect(failures).toEqual([{ reason: "Retrying", message, terminal: false }]);
   expect(ns.logs.at(-1)).toMatchObject({ error: message, stack: expect.stringContaining("secrets.test.ts") });
   await expectHidden(ns, PASSWORD);
-  expect(maskRecentSecrets(`late ${PASSWORD} and given-Tt19`, ["given-Tt19"])).toBe("late *** and ***");
+  expect(maskRecentSecrets(`late ${PASSWORD}`)).toBe("late ***");
 });
 
 test("a value is recognised when it is encoded, escaped, trimmed, split or cut", async () => {

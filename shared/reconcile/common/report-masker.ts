@@ -10,7 +10,7 @@ import { leavesOf, type Secrets } from "./secrets.ts";
 
 /** In characters. An abridged message fits in a condition, which holds 4096 bytes. */
 const LONGEST_MESSAGE = 4000;
-export const LONGEST_STACK = 8000;
+const LONGEST_STACK = 8000;
 /** The reasons that kubelatch throws with. Programs match on them, and they quote nothing. */
 const OWN_REASONS = ["InvalidSpec", "InvalidChild", "UndeclaredAccess"];
 /** The fields of a condition or an event that hold no free text. */

@@ -17,6 +17,17 @@ interface Value {
   spellings?: string[];
 }
 
+/** How many ended passes' Secrets are remembered, for a promise that fails after its pass. */
+const REMEMBERED_PASSES = 32;
+
+const running = new Set<Secrets>();
+const ended: Secrets[] = [];
+
+/** Masks text that belongs to no one pass, with the secret values of running and recent passes. */
+export function maskRecentSecrets(text: string): string {
+  return [...running, ...ended].reduce((rest, secrets) => secrets.mask(rest), text);
+}
+
 /** Collects the values of the Secrets that are read or sent, and masks them in text. */
 export class Secrets {
   /** By their base64. */
@@ -24,6 +35,18 @@ export class Secrets {
 
   get isEmpty(): boolean {
     return this.#values.size === 0;
+  }
+
+  /** From `open` until a while after `close`, `maskRecentSecrets` masks these values too. */
+  open(): void {
+    running.add(this);
+  }
+
+  close(): void {
+    running.delete(this);
+    if (this.isEmpty) return;
+    ended.push(this);
+    if (ended.length > REMEMBERED_PASSES) ended.shift();
   }
 
   /** Adds values that come from the environment. */

@@ -9,8 +9,9 @@ import {
 } from "../../define/identity.ts";
 import { isDnsLabel, isObjectName } from "../../kube/names.ts";
 import type { ObjectMeta } from "../../kube/types.ts";
-import type { Message } from "../../queue/message.ts";
+import { groupOf, type Message } from "../../queue/message.ts";
 import { formatKey } from "../../reconcile/common/outcome.ts";
+import type { Write } from "./fights.ts";
 import type { ControllerPlan } from "./plan.ts";
 import { RelatedWatch, type Relation } from "./related.ts";
 
@@ -57,8 +58,12 @@ export class ChildWatch extends RelatedWatch {
     else this.#known.set(name, now);
     const delay = before && !deleted && this.#seemsOurs(before, now, meta) ? OWN_UPDATE_DELAY : 0;
     const source = this.sourceOf(meta);
-    for (const message of [before?.owner, now.owner]) {
-      if (message) this.context.wakeForChange({ ...message, source }, this.stream, meta, delay);
+    const write: Write = { object: source, meta };
+    if (!before) write.event = "created";
+    if (deleted) write.event = "deleted";
+    const owners = new Map([before?.owner, now.owner].map((owner) => [owner && groupOf(owner), owner]));
+    for (const owner of owners.values()) {
+      if (owner) this.context.wakeForChange({ ...owner, source }, this.stream, write, delay);
     }
   }
 

@@ -3,6 +3,7 @@ import { satisfies } from "../../kube/selector.ts";
 import type { ObjectMeta } from "../../kube/types.ts";
 import type { Message } from "../../queue/message.ts";
 import { formatKey } from "../../reconcile/common/outcome.ts";
+import { isPaused } from "../../reconcile/paused.ts";
 import { retry } from "../../util/retry.ts";
 import { messageOf } from "../../util/text.ts";
 import type { WatchContext } from "./context.ts";
@@ -75,12 +76,19 @@ export class Primaries implements Listener {
       return;
     }
     const now = observe(meta, this.#rules);
-    const when = deleted ? "now" : wakes(this.#seen.get(name), now, meta, this.#rules);
+    const before = this.#seen.get(name);
+    const when = deleted ? "now" : wakes(before, now, meta, this.#rules);
     if (deleted) this.#seen.delete(name);
     else this.#seen.set(name, now);
     if (when === "no") return;
-    const message = this.#message(meta, "change");
-    this.#context.wakeForChange(message, this.stream, meta, when === "later" ? LATER : 0);
+    const write = {
+      object: `${this.controller.for.kind}/${meta.name}`,
+      meta,
+      revision: [meta.uid, meta.generation, meta.deletionTimestamp, deleted, isPaused({ metadata: meta })].join(),
+      statusTime: before?.time,
+      mayBeOurs: when === "later",
+    };
+    this.#context.wakeForChange(this.#message(meta, "change"), this.stream, write, write.mayBeOurs ? LATER : 0);
   }
 
   /** The selector is applied here, not by the server, or an object that left it unseen would keep its finalizer. */

@@ -4,11 +4,12 @@ import { isApiError } from "../../kube/errors.ts";
 import { type Kind, resourceName } from "../../kube/types.ts";
 import { traceWakeups } from "../../observe/spans.ts";
 import type { Inlet, Priority, Wakeup } from "../../queue/queue.ts";
-import { type Clock, pause } from "../../util/alarm.ts";
+import { pause } from "../../util/alarm.ts";
 import { SetupError } from "../../util/setup-error.ts";
 import { Checkpoint, type CheckpointOptions, type Progress } from "./checkpoint.ts";
 import { ChildWatch } from "./children.ts";
 import type { WatchContext } from "./context.ts";
+import { Fights } from "./fights.ts";
 import { Outbox } from "./outbox.ts";
 import type { ControllerPlan, Plan } from "./plan.ts";
 import { Primaries } from "./primaries.ts";
@@ -25,7 +26,6 @@ export interface WatcherOptions extends CheckpointOptions {
   checkpointNamespace?: string | undefined;
   /** Whether passes may run in another process, which may have another build. */
   remoteWorkers: boolean;
-  clock?: Clock | undefined;
 }
 
 export interface Watcher {
@@ -63,6 +63,7 @@ export function startWatcher(options: WatcherOptions): Watcher {
   const changes = openOutbox("change", queue.durable ? FOLD_WINDOW : 0);
   const bulk = openOutbox("bulk", 0);
   const watcher = remoteWorkers ? { build, startedAt: Date.now() } : undefined;
+  const fights = new Fights(plan.app, log);
   let firstReleaseUntil = 0;
 
   const context: WatchContext = {
@@ -70,9 +71,11 @@ export function startWatcher(options: WatcherOptions): Watcher {
     signal,
     // Bulk does not count, since it holds at most one entry for each object.
     room: () => changes.room(),
-    wakeForChange(message, stream, { uid, resourceVersion }, delay) {
+    wakeForChange(message, stream, write, usualDelay) {
+      const { uid, resourceVersion } = write.meta;
       const change = { stream: stream.id, id: `${uid} ${resourceVersion} ${build}` };
-      changes.add({ ...message, watcher }, change, delay);
+      const { fight, delay = usualDelay } = fights.slowdown(message, write) ?? {};
+      changes.add({ ...message, watcher, fight }, change, delay);
       // Workers of the first release ignore `watcher`, and so would not ask for this build's pass themselves.
       if (Date.now() < firstReleaseUntil) changes.add({ ...message, watcher, build }, change, delay);
     },
