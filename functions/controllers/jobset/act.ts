@@ -1,5 +1,6 @@
 import { type Context, kinds } from "kubelatch";
 import { inBatches } from "../common/batches.ts";
+import { adoptIfOrphan } from "../common/restored.ts";
 import { claimsFor, serviceFor } from "./children.ts";
 import type { Plan } from "./decide.ts";
 import { namesPastTheEnd } from "./observe.ts";
@@ -39,7 +40,9 @@ export async function act(jobset: JobSetObject, plan: Plan, taken: Set<string>, 
 async function provideService(jobset: JobSetObject, ctx: Ctx): Promise<void> {
   if (!jobset.spec.network.enableDNSHostnames) return;
   const service = serviceFor(jobset);
-  if (!(await ctx.get(Service, service.metadata.name))) await ctx.ensure(Service, service);
+  const found = await ctx.get(Service, service.metadata.name);
+  if (found) await adoptIfOrphan(ctx, Service, found);
+  else await ctx.ensure(Service, service);
 }
 
 async function provideClaims(jobset: JobSetObject, ctx: Ctx): Promise<void> {

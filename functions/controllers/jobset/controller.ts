@@ -18,7 +18,7 @@ export const jobset = defineController({
   for: JobSet,
   owns: [kinds.Job, kinds.Service, kinds.PersistentVolumeClaim],
   uses: [
-    { resource: JobSet, verbs: ["delete"] },
+    { resource: JobSet, verbs: ["patch", "delete"] },
     { resource: kinds.Job, subresource: "status", verbs: ["patch"] },
   ],
   conditionTypes: [...CONDITION_TYPES, ...TROUBLE],

@@ -2,6 +2,7 @@ import { type Context, kinds } from "kubelatch";
 import { inBatches } from "../common/batches.ts";
 import { jobName } from "./names.ts";
 import type { Job, JobSet, JobSetObject } from "./resource.ts";
+import { resumeFromBackup } from "./restored.ts";
 import { hasNamed } from "./spec.ts";
 
 export interface Observed {
@@ -22,7 +23,9 @@ export async function observe(jobset: JobSetObject, ctx: Context<typeof JobSet>)
   const names = replicatedJobs.flatMap(({ name, replicas }) =>
     Array.from({ length: replicas }, (_, index) => jobName(jobset, name, index)),
   );
-  const found = (await inBatches([...names, ...beyond], (name) => ctx.get(kinds.Job, name))).filter((job) => !!job);
+  const read = await inBatches([...names, ...beyond], (name) => ctx.get(kinds.Job, name));
+  const existing = read.filter((job) => job !== undefined);
+  const found = await resumeFromBackup(jobset, existing, ctx);
   const isOurs = ({ metadata }: Job): boolean =>
     metadata.ownerReferences?.some(({ uid, controller }) => controller && uid === jobset.metadata.uid) ?? false;
   const jobs = found.filter(isOurs);

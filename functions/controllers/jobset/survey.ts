@@ -1,6 +1,7 @@
 import { isConditionTrue } from "kubelatch";
 import { jobName, PREFIX } from "./names.ts";
 import type { Counters, Job, JobSetObject } from "./resource.ts";
+import { succeededBeforeRestore } from "./restored.ts";
 import type { ReplicatedJob } from "./spec.ts";
 
 /** One replicated Job in the current attempt. */
@@ -29,14 +30,18 @@ export function survey(jobset: JobSetObject, owned: readonly Job[]): Survey {
   const restarts = jobset.status?.restarts ?? 0;
   const isOld = (job: Job): boolean => Number(job.metadata.labels?.[`${PREFIX}restart-attempt`]) < restarts;
   const byName = new Map(owned.map((job) => [job.metadata.name, job]));
+  const notRestored = succeededBeforeRestore(jobset);
   const current = new Set<Job>();
   const squads = jobset.spec.replicatedJobs.map((spec): Squad => {
     const places = Array.from({ length: spec.replicas }, (_, index) => byName.get(jobName(jobset, spec.name, index)));
     const ofThisAttempt = places.filter((job) => !!job).filter((job) => !isOld(job));
     for (const job of ofThisAttempt) current.add(job);
     const jobs = ofThisAttempt.filter((job) => !job.metadata.deletionTimestamp);
-    const vacant = places.flatMap((job, index) => (job ? [] : index));
-    return { spec, jobs, vacant, counters: count(spec.name, jobs) };
+    const empty = places.flatMap((job, index) => (job ? [] : index));
+    const vacant = empty.filter((index) => !notRestored.has(jobName(jobset, spec.name, index)));
+    const counters = count(spec.name, jobs);
+    counters.succeeded += empty.length - vacant.length;
+    return { spec, jobs, vacant, counters };
   });
   return { squads, stale: owned.filter((job) => !current.has(job)) };
 }

@@ -1,6 +1,7 @@
 import { type Context, defineController, type InputOf, kinds, type ObjectOf, TerminalError } from "kubelatch";
 import type * as z from "zod";
 import { inBatches } from "../common/batches.ts";
+import { adoptIfOrphan, ownedOrRestored } from "../common/restored.ts";
 import { reportIgnored, unsupported } from "../common/unsupported.ts";
 import { checkBuiltIn } from "./algorithms.ts";
 import { requireStdOut } from "./jobs.ts";
@@ -8,7 +9,7 @@ import { EXPERIMENT_LABEL, Experiment, isChildOf, Suggestion, Trial, UPSTREAM_MA
 import { serviceFor, settings } from "./service.ts";
 import { type Assignment, droppedFields, isEmpty, type Manifest } from "./spec.ts";
 import { conditionsFor, eventReason, stateOf, stateOfObject, timestamp } from "./state.ts";
-import { statusOf, tallyOf } from "./tally.ts";
+import { recordedPhases, statusOf, tallyOf } from "./tally.ts";
 import { checkTemplate, loadTemplate, render } from "./template.ts";
 import { experimentFailure, experimentState, isExperimentEnd, trialsWanted } from "./transitions.ts";
 
@@ -34,7 +35,11 @@ export const experiment = defineController({
 
   async reconcile(object, ctx) {
     const { spec, metadata } = object;
-    const [trials, found] = await Promise.all([ctx.owned(Trial), ctx.get(Suggestion, metadata.name)]);
+    const selector = { [EXPERIMENT_LABEL]: metadata.name };
+    const [trials, found] = await Promise.all([
+      ownedOrRestored(ctx, Trial, { expected: recordedPhases(ctx.status).size, selector }),
+      ctx.get(Suggestion, metadata.name).then((live) => adoptIfOrphan(ctx, Suggestion, live)),
+    ]);
     const suggestion = found && isChildOf(found, object) ? found : undefined;
     const was = stateOf(ctx.conditions);
     const assess = () => {

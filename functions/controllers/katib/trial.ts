@@ -1,4 +1,5 @@
 import { type Context, defineController, isConditionTrue, kinds, type ObjectMeta, type ObjectOf } from "kubelatch";
+import { adoptIfOrphan } from "../common/restored.ts";
 import { reportIgnored } from "../common/unsupported.ts";
 import { JOB_KINDS, type JobKind, jobKindOf, primaryPods, requireDefaultConditions, requireStdOut } from "./jobs.ts";
 import { objectiveValue, observe } from "./metrics.ts";
@@ -29,7 +30,7 @@ export const trial = defineController({
     const { name } = object.metadata;
     const kind = jobKindOf(spec.runSpec, "spec.runSpec");
     const title = `${kind.resource.kind} ${name}`;
-    const found = await ctx.get(kind.resource, name);
+    const found = await adoptIfOrphan(ctx, kind.resource, await ctx.get(kind.resource, name));
     let job: Job | undefined = found && isChildOf(found, object) ? found : undefined;
 
     if (ctx.status.completionTime) {

@@ -4,10 +4,11 @@ import { type Job, leaderOf, type Port, type Replica } from "./job.ts";
 import type { Container } from "./spec.ts";
 
 const PREFIX = "training.kubeflow.org";
+export const JOB_NAME_LABEL = `${PREFIX}/job-name`;
 
 function typeLabels({ kind, name }: Job, type: string): Record<string, string> {
   return {
-    [`${PREFIX}/job-name`]: name,
+    [JOB_NAME_LABEL]: name,
     [`${PREFIX}/operator-name`]: `${kind.toLowerCase()}-controller`,
     [`${PREFIX}/replica-type`]: type.toLowerCase(),
   };

@@ -9,8 +9,9 @@ import {
   type Result,
 } from "kubelatch";
 import { inBatches } from "../common/batches.ts";
+import { ownedOrRestored } from "../common/restored.ts";
 import { reportIgnored } from "../common/unsupported.ts";
-import { podFor, serviceFor } from "./children.ts";
+import { JOB_NAME_LABEL, podFor, serviceFor } from "./children.ts";
 import { CONDITION_TYPES, findTrue, TROUBLE, withCondition, without } from "./conditions.ts";
 import { decide, type Plan } from "./decide.ts";
 import { announce } from "./events.ts";
@@ -39,9 +40,13 @@ export async function reconcileJob(
 ): Promise<Result<JobStatus>> {
   if (!findTrue(object.status?.conditions, "Succeeded", "Failed")) requireLegalNames(job);
   await reportIgnored(ctx);
-  const [pods, services] = await Promise.all([ctx.owned(kinds.Pod), ctx.owned(kinds.Service)]);
+  const restored = { expected: object.status?.startTime ? 1 : 0, selector: { [JOB_NAME_LABEL]: job.name } };
+  const [pods, services] = await Promise.all([
+    ownedOrRestored(ctx, kinds.Pod, restored),
+    ownedOrRestored(ctx, kinds.Service, restored),
+  ]);
   const status = { ...object.status, conditions: ctx.conditions as JobCondition[] };
-  const history = readHistory(object.metadata);
+  const history = readHistory(object.metadata, status.startTime);
   const plan = decide({ job, status, history, pods, services, now: ctx.now() });
 
   if (plan.deleteJob) {
@@ -52,7 +57,7 @@ export async function reconcileJob(
   // The deadline must run even if no pod can be created, and a failed pod must be counted before it is deleted.
   const { startTime } = plan.status;
   if (plan.create.pods.length > 0 && startTime !== status.startTime) await ctx.saveStatus({ startTime });
-  const annotations = annotationsFor(plan.history);
+  const annotations = annotationsFor({ ...plan.history, uid: object.metadata.uid });
   if (JSON.stringify(annotations) !== JSON.stringify(annotationsFor(history))) await ctx.applyMetadata({ annotations });
   await act(job, plan, ctx);
   announce(job, plan, ctx);

@@ -25,10 +25,15 @@ function parseJson(json: string): unknown {
   }
 }
 
-/** Without an annotation that is whole and this job's own, the history is empty. */
-export function readHistory({ uid, annotations }: Pick<ObjectMeta, "uid" | "annotations">): History {
+/**
+ * Without an annotation that is whole and this job's own, the history is empty. A job that started before it was
+ * created has been restored from a backup, and its history is its own though it names an earlier uid.
+ */
+export function readHistory({ uid, annotations, creationTimestamp }: ObjectMeta, startTime?: string): History {
   const { data } = stored.safeParse(parseJson(annotations?.[ANNOTATION] ?? "{}"));
-  return data?.uid === uid ? data : { uid, recreations: 0, failed: [], succeeded: [] };
+  const restored = startTime !== undefined && Date.parse(startTime) < Date.parse(creationTimestamp);
+  if (data && (data.uid === uid || restored)) return data;
+  return { uid, recreations: 0, failed: [], succeeded: [] };
 }
 
 export function annotationsFor({ uid, recreations, failed, succeeded }: History): Record<string, string> {

@@ -1,5 +1,6 @@
 import { type Context, defineController } from "kubelatch";
 import { inBatches } from "../common/batches.ts";
+import { adoptIfOrphan } from "../common/restored.ts";
 import { reportIgnored } from "../common/unsupported.ts";
 import { type Flow, type FlowStatus, flowEnded, type Job, jobEnded, planFlow } from "./flow-plan.ts";
 import { FLOW_LABEL, jobName, labelValue, requireLabel, TEMPLATE_LABEL } from "./names.ts";
@@ -23,7 +24,7 @@ export const jobFlow = defineController({
   async reconcile(flow, ctx) {
     if (!flowEnded(flow.status)) requireLegalNames(flow);
     await reportIgnored(ctx);
-    const jobs = await ctx.owned(VolcanoJob);
+    const jobs = await jobsOf(flow, ctx);
     const { status, start } = planFlow(flow, jobs, ctx.now());
     const steps = await inBatches(start, async (name) => ({ name, template: await ctx.get(JobTemplate, name) }));
     const missing = steps.filter(({ template }) => !template).map(({ name }) => name);
@@ -52,6 +53,17 @@ export const jobFlow = defineController({
     return { status: withNote({ state: { phase: "Pending" }, ...status }, reason, message) };
   },
 });
+
+/** The flow's Jobs, with any that its status names and that have come back from a backup. */
+async function jobsOf(flow: Flow, ctx: Ctx): Promise<Job[]> {
+  const owned = await ctx.owned(VolcanoJob);
+  const names = new Set(owned.map(({ metadata }) => metadata.name));
+  const absent = flow.status?.jobStatusList?.filter(({ name }) => !names.has(name)) ?? [];
+  const found = await inBatches(absent, async ({ name }) =>
+    adoptIfOrphan(ctx, VolcanoJob, await ctx.get(VolcanoJob, name)),
+  );
+  return found.some((job) => job !== undefined) ? ctx.owned(VolcanoJob) : owned;
+}
 
 function requireLegalNames({ metadata, spec }: Flow): void {
   requireLabel("metadata.name", labelValue(metadata));

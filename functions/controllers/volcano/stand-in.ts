@@ -1,5 +1,6 @@
 import { defineController, kinds } from "kubelatch";
 import { inBatches } from "../common/batches.ts";
+import { ownedOrRestored } from "../common/restored.ts";
 import { reportIgnored } from "../common/unsupported.ts";
 import { jobEnded } from "./flow-plan.ts";
 import { StandInJob } from "./resources.ts";
@@ -18,7 +19,11 @@ export const volcanoJobStandIn = defineController({
   async reconcile(job, ctx) {
     const over = jobEnded(job.status?.state?.phase);
     if (!over) await reportIgnored(ctx, checkJob(job));
-    const pods = await ctx.owned(kinds.Pod);
+    const { pending = 0, running = 0, succeeded = 0, failed = 0 } = job.status ?? {};
+    const pods = await ownedOrRestored(ctx, kinds.Pod, {
+      expected: pending + running + succeeded + failed,
+      selector: { "volcano.sh/job-name": job.metadata.name },
+    });
     const wanted = new Map(podsOf(job).map((pod) => [pod.metadata.name, pod]));
     const current = pods.filter(({ metadata }) => wanted.has(metadata.name));
     const status = standInStatus(job, current, ctx.now());

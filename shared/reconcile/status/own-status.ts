@@ -56,7 +56,7 @@ export class OwnStatus {
   get writtenAt(): number {
     const { all } = this.#records;
     const ours = all.filter((record) => isBy(record, this.#author.manager));
-    return Math.max(...(ours.length > 0 ? ours : all).map(({ time = "" }) => Date.parse(time)));
+    return Math.max(...(ours.length > 0 ? ours : all).map(({ time = "" }) => Date.parse(time) || 0));
   }
 
   /** Whether the list of conditions may merge by type though no record says so, and holds other people's. */

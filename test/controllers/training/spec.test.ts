@@ -261,6 +261,14 @@ test("a name must leave room for the last worker that the autoscaler may add", a
   await expect(grown(11).then(requireLegalNames)).rejects.toThrow(/metadata.name.*at most 53/);
 });
 
+test("a job that started before it was created has been restored, and keeps the history of its earlier uid", () => {
+  const history = JSON.stringify({ uid: "earlier", recreations: 2, failed: [], succeeded: [] });
+  const annotations = { "kubelatch.dev/training-history": history };
+  const metadata = { uid: "a", creationTimestamp: "2030-01-02T00:00:00Z", annotations };
+  const startTimes = ["2030-01-01T00:00:00Z", "2030-01-02T00:00:00Z", undefined];
+  expect(startTimes.map((startTime) => readHistory(metadata, startTime).recreations)).toEqual([2, 0, 0]);
+});
+
 test("a job reads no history that is damaged, or copied from another job", () => {
   const recreationsIn = (value) =>
     readHistory({ uid: "a", annotations: { "kubelatch.dev/training-history": value } }).recreations;
