@@ -135,6 +135,19 @@ for (const failing of [false, true]) {
   });
 }
 
+test("a status that arrives while the object is paused is taken", async ({ scene }) => {
+  const { ns, Own, world, write, pass, status } = await scene();
+  const pause = (value) => ns.patch(Own, "w", { metadata: { annotations: { "kubelatch.dev/paused": value } } });
+  await pause("true");
+  await ns.pass("widget", "w");
+  await write.put(SAVED);
+  await ns.pass("widget", "w");
+  expect(await status()).toMatchObject({ id: "saved", conditions: [{ reason: "Paused" }, { reason: "Paused" }] });
+  await pause(null);
+  await pass();
+  expect([world.seen.status, world.made]).toEqual([{ id: "saved", note: "old" }, 0]);
+});
+
 test("a status that arrives in mid-pass is not overwritten", async ({ scene }) => {
   const reconcile = async (_widget, ctx) => {
     if (!ctx.status.id) await write.put(SAVED);
@@ -197,6 +210,20 @@ describe("another live controller's fields are neither shown nor dropped", () =>
       expect([(await status()).other, await types()]).toEqual(["theirs", ["Ready", "Theirs"]]);
     });
   }
+
+  test("nor undone, where only the schema could tell them from restored ones", async ({ scene }) => {
+    const reconcile = async (_widget, ctx) => {
+      await write.patch({ other: "newer" }, "live");
+      await ctx.saveStatus({ id: "ours" });
+    };
+    const { write, pass, status } = await scene({
+      external: { status: z.object(FIELDS) },
+      controllers: [{ reconcile }],
+    });
+    await write.patch({ other: "older" }, "live");
+    await pass();
+    expect(await status()).toMatchObject({ id: "ours", other: "newer" });
+  });
 
   test("when the object loses its managedFields", async ({ scene }) => {
     const { world, write, pass, status, types } = await scene({

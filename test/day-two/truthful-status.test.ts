@@ -213,6 +213,25 @@ for (const [limit, size] of [
   });
 }
 
+test("a failure is reported on an object that its earlier status has all but filled", async ({ scene }) => {
+  const { Widget, world, at, get, pass, resize } = await scene();
+  await resize(2);
+  const fill = (size) =>
+    api.apply(Widget, { ...at, subresource: "status" }, { status: { other: "x".repeat(size) } }, "t");
+  // etcd takes 1.5 MiB. This finds the largest status that fits, to within 200 bytes.
+  let size = 1.5 * 2 ** 20 - JSON.stringify(await get()).length;
+  await expect(fill(size)).rejects.toThrow("too large");
+  await until(() => {
+    size -= 200;
+    return fill(size);
+  });
+
+  world.reconcile = () => Promise.reject(new TerminalError("Broken", "long ".repeat(700)));
+  expect(await pass()).toMatchObject({ outcome: "stalled" });
+  const left = await expectStalledAt(get, 2);
+  expect([left.note, left.other.length]).toEqual(["kept", size]);
+});
+
 test("where status writes wake controllers, a repeated failure's message is rewritten only after 10 s", async ({
   scene,
 }) => {

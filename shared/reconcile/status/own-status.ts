@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { appliedBy } from "../../define/identity.ts";
 import { alreadyApplied, below, type FieldSet, membersOf, ownedPart } from "../../kube/managed-fields.ts";
 import type { Condition, KubeObject, ManagedFields } from "../../kube/types.ts";
-import { isObject, type JsonObject } from "../../util/json.ts";
+import { isObject, type JsonObject, toJson } from "../../util/json.ts";
 import { union } from "../common/take-over.ts";
 import { conditionsOf } from "./conditions.ts";
 import { dropsAnyOf, mergePatch } from "./field-sets.ts";
@@ -71,6 +71,20 @@ export class OwnStatus {
     if (this.#restore?.confidence === "possible") return true;
     const fields = Object.entries(this.share.fields);
     return fields.every(([field, value]) => isDeepStrictEqual(value, before.share.fields[field]));
+  }
+
+  /**
+   * `wanted` as it would be had it been made from this reading and not from `before`. A field that it only carried
+   * over from a restored status may be another controller's, whose newer value must not be undone.
+   */
+  rebase(wanted: Wanted, before: OwnStatus): Wanted {
+    if (wanted.complete) return wanted;
+    const fields = { ...wanted.fields };
+    for (const [field, value] of Object.entries(before.share.fields)) {
+      const carried = isDeepStrictEqual(fields[field], value) && !isDeepStrictEqual(before.own.fields[field], value);
+      if (carried) fields[field] = this.share.fields[field];
+    }
+    return { ...wanted, fields: toJson(fields) };
   }
 
   /**

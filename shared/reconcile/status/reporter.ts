@@ -5,13 +5,13 @@ import { isApiError } from "../../kube/errors.ts";
 import type { Condition, KubeObject } from "../../kube/types.ts";
 import type { JsonObject } from "../../util/json.ts";
 import { settleAll } from "../../util/settle.ts";
-import { messageOf } from "../../util/text.ts";
+import { messageOf, truncate } from "../../util/text.ts";
 import type { Pass } from "../common/pass-input.ts";
 import { conditionsFor, findCondition, reportedTypes, speaksForObject, stamp, type Verdict } from "./conditions.ts";
 import { type PassEvent, recordEvent } from "./events.ts";
 import { contested } from "./own-status.ts";
 import { checkResult } from "./result.ts";
-import { StatusRefused, StatusWriter, type WriteOptions } from "./writer.ts";
+import { isTooLarge, StatusRefused, StatusWriter, type WriteOptions } from "./writer.ts";
 
 /** A failure is retried anyway, so reporting one does not wait long for a failing API server. */
 const FAILURE_OUTAGE_LIMIT = 1000;
@@ -20,6 +20,8 @@ const FAILURE_OUTAGE_LIMIT = 1000;
  * controllers. Two of them would otherwise wake each other without a pause, with a new request id in every message.
  */
 const MESSAGE_HOLD = 10_000;
+/** The bytes of a failure's message that are kept on an object that has no room for all of it. */
+const SHORT_MESSAGE = 100;
 
 /** What a pass has to say in the status. */
 interface Report extends Pick<Result<JsonObject>, "status" | "conditions"> {
@@ -225,6 +227,10 @@ export class Reporter {
     const hookHasSpoken = report.status !== undefined || report.conditions !== undefined;
     if (hookHasSpoken && controller.condition && !(await refusalOf({ verdict }))) {
       return log.error({ error: messageOf(refusal) }, "the result of onFailure was refused");
+    }
+    if (isTooLarge(refusal.cause)) {
+      const shortened = { ...verdict, message: truncate(verdict.message, SHORT_MESSAGE) };
+      return this.#write(api, { verdict: shortened }, options);
     }
     if (!isApiError(refusal.cause, 422)) throw refusal;
 

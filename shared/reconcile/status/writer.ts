@@ -18,7 +18,7 @@ export interface WriteOptions {
   outageLimit?: number | undefined;
   /** No write will follow, so the reply need not hold the whole object. */
   last?: boolean;
-  /** The fields are sent back as they were read, so a wrong type in one is the stored status's fault. */
+  /** The fields are sent back as they were read, so their types and their size are the stored status's fault. */
   resends?: boolean;
 }
 
@@ -62,9 +62,11 @@ export class StatusWriter {
     // A conflict is a lost race only if the object has moved. One that repeats on the same version is an outage.
     let moved = true;
     const lostRace = (error: unknown): boolean => moved && isApiError(error, 409);
+    const first = this.#known;
     const attempt = async (failures: number): Promise<void> => {
-      if (failures > 0) moved = await this.#refresh(api, wanted);
-      await this.#send(api, wanted, options);
+      if (failures === 0) return this.#send(api, wanted, options);
+      moved = await this.#refresh(api, wanted);
+      await this.#send(api, this.#known.rebase(wanted, first), options);
     };
     try {
       await retry(attempt, {
@@ -93,7 +95,10 @@ export class StatusWriter {
     // A patch can cost the object its managedFields, so it is worked out while they still say what is ours.
     const before = this.#known;
     const patched = before.needsPatch(wanted);
-    const blocksApplies = (error: unknown): boolean => cannotMerge(error) || (resends && isMistyped(error));
+    const blocksApplies = (error: unknown): boolean => {
+      // To make room for a patch that is too large, the API server drops the object's managedFields.
+      return cannotMerge(error) || (resends && (isMistyped(error) || isTooLarge(error)));
+    };
     if (patched) await this.#patch(api, before.toPatch(wanted));
     try {
       return await this.#apply(api, wanted, last);
@@ -183,7 +188,7 @@ function cannotMerge(error: unknown): boolean {
 }
 
 /** The limits are those of a request's body, of etcd's client and of etcd. */
-function isTooLarge(error: unknown): boolean {
+export function isTooLarge(error: unknown): boolean {
   if (isApiError(error, 413)) return true;
   return isApiError(error, 500) && /request is too large|message larger than max/.test(error.message);
 }
