@@ -10,9 +10,9 @@ import type { Pass } from "./common/pass-input.ts";
 import { dropRetiredVersions, namesRetiredVersion } from "./common/retired-version.ts";
 import { inherit } from "./common/take-over.ts";
 
-// The reads and writes of a primary object, its status aside.
+// Reads a primary object, and writes its finalizer, labels, annotations and managedFields.
 
-/** A starting API server may briefly deny that a custom kind exists. After this many tries it is believed. */
+/** A starting API server may briefly deny that a custom kind exists. After this many passes it counts as gone. */
 const MISSING_KIND_ATTEMPTS = 4;
 
 export async function readPrimary({ controller, key, attempt }: Pass, api: Api): Promise<KubeObject> {

@@ -3,7 +3,7 @@ import { inBatches } from "../common/batches.ts";
 import { adoptIfOrphan } from "../common/restored.ts";
 import { claimsFor, serviceFor } from "./children.ts";
 import type { Plan } from "./decide.ts";
-import { namesPastTheEnd } from "./observe.ts";
+import { namesAfterLastReplica } from "./observe.ts";
 import type { JobSet, JobSetObject } from "./resource.ts";
 
 type Ctx = Context<typeof JobSet>;
@@ -13,8 +13,8 @@ const propagation = "Foreground";
 
 /** Brings the children in line with a plan. Creating comes last, so that a refusal cannot hold up a suspension. */
 export async function act(jobset: JobSetObject, plan: Plan, taken: Set<string>, ctx: Ctx): Promise<void> {
-  // A Job just past the end is what leads a pass to those after it, so it goes last.
-  for (const jobs of lastly(new Set(namesPastTheEnd(jobset)), plan.discard)) {
+  // A pass looks for surplus Jobs only if it finds the first of them, so that one is deleted last.
+  for (const jobs of withNamedLast(new Set(namesAfterLastReplica(jobset)), plan.discard)) {
     await inBatches(jobs, (job) => ctx.delete(Job, job, { propagation }));
   }
   await inBatches(plan.stop, (job) => ctx.delete(Job, job, { propagation, ifUnchanged: job }));
@@ -27,13 +27,13 @@ export async function act(jobset: JobSetObject, plan: Plan, taken: Set<string>, 
   });
   if (!plan.provide) return;
 
-  // The counters stay true while a Job is refused, and name each replicated Job before it has any.
+  // Saved first, so that the counters are current even if a Job is refused, and list a replicated Job from the start.
   if (plan.create.length > 0) await ctx.saveStatus(plan.status);
-  await warningOf("HeadlessServiceCreationFailed", ctx, provideService(jobset, ctx));
-  await warningOf("PVCCreationFailed", ctx, provideClaims(jobset, ctx));
-  for (const jobs of lastly(taken, plan.create)) {
+  await warnOnFailure("HeadlessServiceCreationFailed", ctx, provideService(jobset, ctx));
+  await warnOnFailure("PVCCreationFailed", ctx, provideClaims(jobset, ctx));
+  for (const jobs of withNamedLast(taken, plan.create)) {
     const created = inBatches(jobs, (job) => ctx.ensure(Job, job));
-    await warningOf("JobCreationFailed", ctx, created);
+    await warnOnFailure("JobCreationFailed", ctx, created);
   }
 }
 
@@ -53,12 +53,12 @@ async function provideClaims(jobset: JobSetObject, ctx: Ctx): Promise<void> {
 }
 
 /** Two lists: the objects that have none of these names, and then the rest. */
-function lastly<T extends { metadata: { name: string } }>(names: Set<string>, objects: T[]): T[][] {
+function withNamedLast<T extends { metadata: { name: string } }>(names: Set<string>, objects: T[]): T[][] {
   return [false, true].map((named) => objects.filter(({ metadata }) => names.has(metadata.name) === named));
 }
 
 /** Gives a failure the event that upstream's users know. It still fails the pass. */
-function warningOf(reason: string, ctx: Ctx, work: Promise<unknown>): Promise<unknown> {
+function warnOnFailure(reason: string, ctx: Ctx, work: Promise<unknown>): Promise<unknown> {
   return work.catch((error: Error) => {
     ctx.event({ type: "Warning", reason, message: error.message, once: true });
     throw error;

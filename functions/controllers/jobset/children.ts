@@ -13,7 +13,7 @@ export type NewJob = InputOf<typeof kinds.Job>;
 /** One of the Jobs of a replicated Job, for the current attempt. */
 export function jobFor(jobset: JobSetObject, job: ReplicatedJob, index: number): NewJob {
   const { metadata, spec } = job.template;
-  const marks = marksOf(jobset, job, index);
+  const marks = jobLabels(jobset, job, index);
   const topology = metadata?.annotations?.[EXCLUSIVE_TOPOLOGY] ?? jobset.metadata.annotations?.[EXCLUSIVE_TOPOLOGY];
   const marked = (given: { labels?: object; annotations?: object } = {}) => ({
     labels: { ...given.labels, ...marks },
@@ -42,7 +42,7 @@ export function jobFor(jobset: JobSetObject, job: ReplicatedJob, index: number):
   };
 }
 
-function marksOf(jobset: JobSetObject, job: ReplicatedJob, index: number): Record<string, string> {
+function jobLabels(jobset: JobSetObject, job: ReplicatedJob, index: number): Record<string, string> {
   const { name, namespace, uid } = jobset.metadata;
   const all = jobset.spec.replicatedJobs;
   const group = all.filter(({ groupName }) => groupName === job.groupName);

@@ -9,8 +9,8 @@ import { managerName } from "./spec.ts";
 import { ignoredAnnotations, requireRunnable } from "./support.ts";
 
 const DEFAULT_MANAGER = "jobset.sigs.k8s.io/jobset-controller";
-/** JobSet has no condition for trouble that may pass, so these are the ones that kstatus reads. */
-const TROUBLE = ["Stalled", "Reconciling"];
+/** The JobSet API has no condition for a failing pass, so it is shown in the two that kstatus reads. */
+const FAILURE_CONDITIONS = ["Stalled", "Reconciling"];
 
 /** Runs JobSets. docs/jobset.md has its state table. */
 export const jobset = defineController({
@@ -21,11 +21,11 @@ export const jobset = defineController({
     { resource: JobSet, verbs: ["patch", "delete"] },
     { resource: kinds.Job, subresource: "status", verbs: ["patch"] },
   ],
-  conditionTypes: [...CONDITION_TYPES, ...TROUBLE],
+  conditionTypes: [...CONDITION_TYPES, ...FAILURE_CONDITIONS],
   // Upstream's user agent, and in its early releases the name of its binary.
   takeOver: ["jobset", "manager"],
 
-  // A name that no controller can have is reported as invalid, or nobody would ever answer.
+  // An illegal managedBy names no other controller, so that JobSet is not ignored but reported as invalid.
   ignore({ spec }) {
     const manager = managerName.safeParse((spec as { managedBy?: unknown } | undefined)?.managedBy);
     return manager.success && manager.data !== DEFAULT_MANAGER;
@@ -43,13 +43,13 @@ export const jobset = defineController({
     await act(object, plan, taken, ctx);
     for (const event of plan.events) ctx.event(event);
     const { status, conditions } = plan;
-    // Our own status write wakes nothing.
+    // Our own status write does not wake the JobSet, so a follow-up pass has to be asked for.
     return plan.followUp ? { status, conditions, requeueAfter: 0 } : { status, conditions, requeueAt: plan.expires };
   },
 
   onFailure: ({ reason, message, terminal }, earlier) => ({
     conditions: [
-      ...earlier.conditions.filter(({ type }) => !TROUBLE.includes(type)),
+      ...earlier.conditions.filter(({ type }) => !FAILURE_CONDITIONS.includes(type)),
       { type: terminal ? "Stalled" : "Reconciling", status: true, reason, message },
     ],
   }),

@@ -1,10 +1,10 @@
 import { type ConditionInput, findCondition } from "kubelatch";
 import { jobFor, type NewJob, resumePatch } from "./children.ts";
 import { Conditions, type JobSetEvent } from "./conditions.ts";
-import { type Ruling, ruleOnFailures } from "./failure-policy.ts";
+import { applyFailurePolicy, type FailureAction } from "./failure-policy.ts";
 import type { Job, JobSetObject, Status } from "./resource.ts";
 import { covers, replicasOf } from "./spec.ts";
-import { isDecided, isFinished, type Squad, type Survey, survey } from "./survey.ts";
+import { isDecided, isFinished, type JobGroup, type Survey, survey } from "./survey.ts";
 
 interface Actions {
   /** Delete these, whatever has become of them. */
@@ -49,7 +49,7 @@ export function decide(jobset: JobSetObject, jobs: readonly Job[]): Plan {
     status: {
       restarts: jobset.status?.restarts ?? 0,
       restartsCountTowardsMax: jobset.status?.restartsCountTowardsMax ?? 0,
-      replicatedJobsStatus: seen.squads.map(({ counters }) => counters),
+      replicatedJobsStatus: seen.groups.map(({ counters }) => counters),
       ...status,
     },
     conditions: conditions.list,
@@ -58,36 +58,40 @@ export function decide(jobset: JobSetObject, jobs: readonly Job[]): Plan {
 }
 
 /** Gives `undefined` unless the JobSet has ended. */
-function cleanUp(jobset: JobSetObject, { squads }: Survey): Step | undefined {
+function cleanUp(jobset: JobSetObject, { groups }: Survey): Step | undefined {
   const end = ["Completed", "Failed"].map((type) => findCondition(jobset, type)).find((it) => it?.status === "True");
   if (!end) return undefined;
   const ttl = jobset.spec.ttlSecondsAfterFinished;
   return {
     status: { terminalState: end.type },
-    stop: squads.flatMap(({ jobs }) => jobs).filter((job) => !isDecided(job)),
+    stop: groups.flatMap(({ jobs }) => jobs).filter((job) => !isDecided(job)),
     expires: ttl === undefined ? undefined : new Date(Date.parse(end.lastTransitionTime) + ttl * 1000),
   };
 }
 
 function advance(jobset: JobSetObject, seen: Survey, conditions: Conditions): Step {
-  const { squads } = seen;
+  const { groups } = seen;
   const { suspend } = jobset.spec;
   if (!suspend) conditions.lower("Suspended", "ResumeJobs", "the JobSet is resumed");
-  if (!suspend && squads.every(({ spec, counters }) => counters.ready + counters.succeeded === spec.replicas)) {
+  if (!suspend && groups.every(({ spec, counters }) => counters.ready + counters.succeeded === spec.replicas)) {
     conditions.lower("RestartingJobSet", "JobsReady", "every Job is ready");
   }
 
-  const ruling = ruleOnFailures(jobset, squads);
-  if (ruling?.action === "restart") return restart(jobset, ruling, conditions);
-  if (ruling) return end("Failed", ruling, conditions);
+  const failure = applyFailurePolicy(jobset, groups);
+  if (failure?.action === "restart") return restart(jobset, failure, conditions);
+  if (failure) return end("Failed", failure, conditions);
   if (suspend) return hold(jobset, seen, conditions);
-  reportStartup(jobset, squads, conditions);
-  if (!hasSucceeded(jobset, squads)) return run(jobset, seen);
+  reportStartup(jobset, groups, conditions);
+  if (!hasSucceeded(jobset, groups)) return run(jobset, seen);
   return end("Completed", { reason: "AllJobsCompleted", message: "the success policy is met" }, conditions);
 }
 
-function restart({ status }: JobSetObject, ruling: Ruling & { action: "restart" }, conditions: Conditions): Step {
-  const { reason, message, counted } = ruling;
+function restart(
+  { status }: JobSetObject,
+  failure: FailureAction & { action: "restart" },
+  conditions: Conditions,
+): Step {
+  const { reason, message, counted } = failure;
   const action = counted ? "RestartJobSet" : "RestartJobSetAndIgnoreMaxRestarts";
   conditions.raise("RestartingJobSet", reason, message);
   conditions.announce({ type: "Warning", reason: `${action}FailurePolicyAction`, message });
@@ -95,7 +99,11 @@ function restart({ status }: JobSetObject, ruling: Ruling & { action: "restart" 
   return { status: { restarts: (status?.restarts ?? 0) + 1, restartsCountTowardsMax }, followUp: true };
 }
 
-function end(state: "Completed" | "Failed", why: Pick<Ruling, "reason" | "message">, conditions: Conditions): Step {
+function end(
+  state: "Completed" | "Failed",
+  why: Pick<FailureAction, "reason" | "message">,
+  conditions: Conditions,
+): Step {
   conditions.raise(state, why.reason, why.message);
   conditions.lower("RestartingJobSet", `JobSet${state}`, "the JobSet has ended");
   return { status: { terminalState: state }, followUp: true };
@@ -104,52 +112,52 @@ function end(state: "Completed" | "Failed", why: Pick<Ruling, "reason" | "messag
 function hold(jobset: JobSetObject, seen: Survey, conditions: Conditions): Step {
   conditions.raise("Suspended", "SuspendedJobs", "the JobSet is suspended");
   conditions.lower("RestartingJobSet", "JobSetSuspended", "the JobSet is suspended");
-  const suspend = seen.squads.flatMap(({ jobs }) => jobs).filter((job) => !job.spec?.suspend && !isDecided(job));
-  return { provide: true, suspend, create: missingJobs(jobset, seen, unblocked(seen.squads)) };
+  const suspend = seen.groups.flatMap(({ jobs }) => jobs).filter((job) => !job.spec?.suspend && !isDecided(job));
+  return { provide: true, suspend, create: missingJobs(jobset, seen, unblocked(seen.groups)) };
 }
 
 function run(jobset: JobSetObject, seen: Survey): Step {
-  const { squads } = seen;
-  const starting = isInOrder(jobset) ? squads.findIndex((squad) => !hasStarted(squad)) : -1;
-  const due = starting < 0 ? unblocked(squads) : squads.slice(0, starting + 1);
+  const { groups } = seen;
+  const starting = isInOrder(jobset) ? groups.findIndex((group) => !hasStarted(group)) : -1;
+  const due = starting < 0 ? unblocked(groups) : groups.slice(0, starting + 1);
   const resume = due.flatMap(({ spec, jobs }) =>
     jobs.filter((job) => job.spec?.suspend && !isFinished(job)).map((job) => ({ job, patch: resumePatch(job, spec) })),
   );
   return { provide: true, resume, create: missingJobs(jobset, seen, due) };
 }
 
-function missingJobs(jobset: JobSetObject, { stale }: Survey, due: Squad[]): NewJob[] {
+function missingJobs(jobset: JobSetObject, { stale }: Survey, due: JobGroup[]): NewJob[] {
   if (jobset.spec.failurePolicy?.restartStrategy === "BlockingRecreate" && stale.length > 0) return [];
-  return due.flatMap(({ spec, vacant }) => vacant.map((index) => jobFor(jobset, spec, index)));
+  return due.flatMap(({ spec, missing }) => missing.map((index) => jobFor(jobset, spec, index)));
 }
 
-/** Those whose `dependsOn` is met. */
-function unblocked(squads: Squad[]): Squad[] {
-  const meets = (squad: Squad, status: string): boolean =>
-    status === "Ready" ? hasStarted(squad) : squad.counters.succeeded === squad.spec.replicas;
-  return squads.filter(({ spec }) =>
-    spec.dependsOn.every(({ name, status }) => squads.some((each) => each.spec.name === name && meets(each, status))),
+/** The replicated Jobs whose `dependsOn` is met. */
+function unblocked(groups: JobGroup[]): JobGroup[] {
+  const meets = (group: JobGroup, status: string): boolean =>
+    status === "Ready" ? hasStarted(group) : group.counters.succeeded === group.spec.replicas;
+  return groups.filter(({ spec }) =>
+    spec.dependsOn.every(({ name, status }) => groups.some((each) => each.spec.name === name && meets(each, status))),
   );
 }
 
-function reportStartup(jobset: JobSetObject, squads: Squad[], conditions: Conditions): void {
+function reportStartup(jobset: JobSetObject, groups: JobGroup[], conditions: Conditions): void {
   if (!isInOrder(jobset)) return;
   const [done, underway] = ["StartupPolicyCompleted", "StartupPolicyInProgress"] as const;
-  const [now, other, message] = squads.every(hasStarted)
+  const [now, other, message] = groups.every(hasStarted)
     ? [done, underway, "every replicated Job has started"]
     : [underway, done, "the replicated Jobs are starting in order"];
   conditions.raise(now, `InOrder${now}`, message);
   conditions.lower(other, `InOrder${now}`, message);
 }
 
-function hasSucceeded({ spec }: JobSetObject, squads: Squad[]): boolean {
+function hasSucceeded({ spec }: JobSetObject, groups: JobGroup[]): boolean {
   const { operator, targetReplicatedJobs } = spec.successPolicy;
-  const targets = squads.filter((squad) => covers(targetReplicatedJobs, squad.spec.name));
+  const targets = groups.filter((group) => covers(targetReplicatedJobs, group.spec.name));
   const succeeded = targets.reduce((sum, { counters }) => sum + counters.succeeded, 0);
-  return succeeded >= (operator === "Any" ? 1 : replicasOf(targets.map((squad) => squad.spec)));
+  return succeeded >= (operator === "Any" ? 1 : replicasOf(targets.map((group) => group.spec)));
 }
 
 const isInOrder = ({ spec }: JobSetObject): boolean => spec.startupPolicy.startupPolicyOrder === "InOrder";
 
-const hasStarted = ({ spec, counters: { ready, succeeded, failed } }: Squad): boolean =>
+const hasStarted = ({ spec, counters: { ready, succeeded, failed } }: JobGroup): boolean =>
   ready + succeeded + failed === spec.replicas;

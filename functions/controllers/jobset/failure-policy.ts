@@ -2,10 +2,10 @@ import { findCondition } from "kubelatch";
 import { matcherOf } from "./patterns.ts";
 import type { JobSetObject } from "./resource.ts";
 import { covers, type Rule, ruleName } from "./spec.ts";
-import type { Squad } from "./survey.ts";
+import type { JobGroup } from "./survey.ts";
 
 /** What a failed Job means for its JobSet. */
-export type Ruling = { reason: string; message: string } & (
+export type FailureAction = { reason: string; message: string } & (
   | { action: "fail" }
   | { action: "restart"; counted: boolean }
 );
@@ -19,8 +19,11 @@ interface JobFailure {
 }
 
 /** Applies the failure policy. Gives `undefined` if no Job has failed. */
-export function ruleOnFailures({ spec, status }: JobSetObject, squads: readonly Squad[]): Ruling | undefined {
-  const failures = squads.flatMap(failuresIn).sort((a, b) => a.time - b.time);
+export function applyFailurePolicy(
+  { spec, status }: JobSetObject,
+  groups: readonly JobGroup[],
+): FailureAction | undefined {
+  const failures = groups.flatMap(failuresIn).sort((a, b) => a.time - b.time);
   if (!failures[0]) return undefined;
   const policy = spec.failurePolicy;
   const match = firstMatch(policy?.rules ?? [], failures);
@@ -39,7 +42,7 @@ export function ruleOnFailures({ spec, status }: JobSetObject, squads: readonly 
   return { action: "restart", counted, ...because(reason, `restart ${(status?.restarts ?? 0) + 1} of every Job`) };
 }
 
-function failuresIn({ spec, jobs }: Squad): JobFailure[] {
+function failuresIn({ spec, jobs }: JobGroup): JobFailure[] {
   return jobs.flatMap((job) => {
     const failed = findCondition(job, "Failed");
     if (failed?.status !== "True") return [];

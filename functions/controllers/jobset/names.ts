@@ -1,7 +1,7 @@
 import type { JobSetObject } from "./resource.ts";
 import { DNS_1035, DNS_1035_RULE, type ReplicatedJob } from "./spec.ts";
 
-/** Of the labels and annotations on Jobs and pods. */
+/** The prefix of the labels and annotations on Jobs and pods. */
 export const PREFIX = "jobset.sigs.k8s.io/";
 
 export const jobName = (jobset: JobSetObject, job: string, index: number): string =>
@@ -36,7 +36,7 @@ export function faultInNames(jobset: JobSetObject): string | undefined {
   return name && `${field}: "${name}" would be over 63 characters. Shorten this, or the JobSet's name`;
 }
 
-/** That of the last Job, or of its last pod or that pod's host. */
+/** The name of the last Job, or of its last pod or that pod's host. */
 function longestName(jobset: JobSetObject, { name, replicas, template }: ReplicatedJob): string {
   const { completionMode, completions } = template.spec;
   const job = jobName(jobset, name, Math.max(replicas - 1, 0));

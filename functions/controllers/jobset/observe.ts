@@ -13,13 +13,13 @@ export interface Observed {
 }
 
 /** For each replicated Job, the name after its last. A Job of ours there shows that `replicas` was lowered. */
-export const namesPastTheEnd = (jobset: JobSetObject): string[] =>
+export const namesAfterLastReplica = (jobset: JobSetObject): string[] =>
   jobset.spec.replicatedJobs.map(({ name, replicas }) => jobName(jobset, name, replicas));
 
 /** Reads the Jobs by name, which costs the same in any namespace. It lists only after an edit or a takeover. */
 export async function observe(jobset: JobSetObject, ctx: Context<typeof JobSet>): Promise<Observed> {
   const { replicatedJobs } = jobset.spec;
-  const beyond = namesPastTheEnd(jobset);
+  const beyond = namesAfterLastReplica(jobset);
   const names = replicatedJobs.flatMap(({ name, replicas }) =>
     Array.from({ length: replicas }, (_, index) => jobName(jobset, name, index)),
   );

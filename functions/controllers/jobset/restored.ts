@@ -54,7 +54,7 @@ export async function resumeFromBackup(jobset: JobSetObject, found: Job[], ctx: 
   return jobs.filter((job) => job !== undefined);
 }
 
-/** The status only counts successes, so it accounts for a replicated Job's missing Jobs either all together or not at all. */
+/** The status only counts successes, so it accounts for all of a replicated Job's missing Jobs or for none. */
 function missingSuccesses(jobset: JobSetObject, found: Job[]): string[] {
   const byName = new Map(found.map((job) => [job.metadata.name, job]));
   // Just after a restart, the counters are still those of the attempt before.

@@ -5,23 +5,23 @@ import { succeededBeforeRestore } from "./restored.ts";
 import type { ReplicatedJob } from "./spec.ts";
 
 /** One replicated Job in the current attempt. */
-export interface Squad {
+export interface JobGroup {
   spec: ReplicatedJob;
   jobs: Job[];
-  /** The indexes at which we have no Job at all, not even one on its way out. */
-  vacant: number[];
+  /** The indexes at which we have no Job at all, not even a terminating one. */
+  missing: number[];
   counters: Counters;
 }
 
 export interface Survey {
-  squads: Squad[];
+  groups: JobGroup[];
   /** Jobs of an earlier attempt, and those that the spec no longer names. */
   stale: Job[];
 }
 
 export const isFinished = (job: Job): boolean => isConditionTrue(job, "Complete") || isConditionTrue(job, "Failed");
 
-/** Whether its end is certain. The Job controller says so first, and finishes it once its pods have stopped. */
+/** Whether a Job's result is known, which the Job controller records before the Job's pods have stopped. */
 export const isDecided = (job: Job): boolean =>
   isFinished(job) || isConditionTrue(job, "SuccessCriteriaMet") || isConditionTrue(job, "FailureTarget");
 
@@ -32,18 +32,18 @@ export function survey(jobset: JobSetObject, owned: readonly Job[]): Survey {
   const byName = new Map(owned.map((job) => [job.metadata.name, job]));
   const notRestored = succeededBeforeRestore(jobset);
   const current = new Set<Job>();
-  const squads = jobset.spec.replicatedJobs.map((spec): Squad => {
+  const groups = jobset.spec.replicatedJobs.map((spec): JobGroup => {
     const places = Array.from({ length: spec.replicas }, (_, index) => byName.get(jobName(jobset, spec.name, index)));
     const ofThisAttempt = places.filter((job) => !!job).filter((job) => !isOld(job));
     for (const job of ofThisAttempt) current.add(job);
     const jobs = ofThisAttempt.filter((job) => !job.metadata.deletionTimestamp);
     const empty = places.flatMap((job, index) => (job ? [] : index));
-    const vacant = empty.filter((index) => !notRestored.has(jobName(jobset, spec.name, index)));
+    const missing = empty.filter((index) => !notRestored.has(jobName(jobset, spec.name, index)));
     const counters = count(spec.name, jobs);
-    counters.succeeded += empty.length - vacant.length;
-    return { spec, jobs, vacant, counters };
+    counters.succeeded += empty.length - missing.length;
+    return { spec, jobs, missing, counters };
   });
-  return { squads, stale: owned.filter((job) => !current.has(job)) };
+  return { groups, stale: owned.filter((job) => !current.has(job)) };
 }
 
 function count(name: string, jobs: Job[]): Counters {

@@ -74,7 +74,7 @@ async function extend(
     const name = trialName(owner, stored.length + index);
     return { name, parameterAssignments: live.get(name)?.spec.parameterAssignments ?? assignment };
   });
-  // An assignment that gave way to a Trial's own may still be untried.
+  // Where an existing Trial kept its own values, the new assignment is still untried, so the search is not exhausted.
   return { added, exhausted: exhausted && !added.some(({ name }) => live.has(name)) };
 }
 

@@ -19,7 +19,7 @@ export interface ExperimentFacts {
   waiting: number;
 }
 
-/** A refused spec shows as Failed too, but is no end. */
+/** Whether an Experiment has ended. A refused spec also shows as Failed, but can still be corrected. */
 export function isExperimentEnd(state: State | undefined): boolean {
   return state?.type === "Succeeded" || state?.reason === "ExperimentFailed";
 }

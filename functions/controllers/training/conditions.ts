@@ -1,8 +1,16 @@
 import type { JobCondition } from "./spec.ts";
 
 /** The conditions that show a failing pass. The next good one removes them. */
-export const TROUBLE = ["Stalled", "Reconciling"];
-export const CONDITION_TYPES = ["Created", "Running", "Restarting", "Suspended", "Succeeded", "Failed", ...TROUBLE];
+export const FAILURE_CONDITIONS = ["Stalled", "Reconciling"];
+export const CONDITION_TYPES = [
+  "Created",
+  "Running",
+  "Restarting",
+  "Suspended",
+  "Succeeded",
+  "Failed",
+  ...FAILURE_CONDITIONS,
+];
 
 export type Change = Required<Pick<JobCondition, "type" | "status" | "reason" | "message">>;
 

@@ -1,14 +1,14 @@
-import { type Change, findTrue, TROUBLE, timestamp, withCondition, without } from "./conditions.ts";
+import { type Change, FAILURE_CONDITIONS, findTrue, timestamp, withCondition, without } from "./conditions.ts";
 import type { History } from "./history.ts";
 import type { Replica } from "./job.ts";
 import {
   countReplicas,
   hasEnded,
-  isLeaving,
+  isTerminating,
+  type ObservedReplica,
   observe,
   type Pod,
   remember,
-  type Seen,
   type Service,
   type World,
 } from "./observe.ts";
@@ -24,7 +24,7 @@ export interface Plan {
   changes: Change[];
   history: History;
   /** The replicas that have ended since the last pass. */
-  ended: Seen[];
+  ended: ObservedReplica[];
   create: { pods: Replica[]; services: Replica[] };
   remove: { pods: Pod[]; services: Service[] };
   /** Whether the job should have its autoscaler. Unset, it is left as it is. */
@@ -35,57 +35,63 @@ export interface Plan {
 
 const NOTHING = { pods: [], services: [] };
 /** A longer wait than this is no valid `Date`. */
-const END_OF_TIME = Date.UTC(9999, 0);
+const LATEST_DATE = Date.UTC(9999, 0);
 
 function after(time: string | undefined, seconds: number | undefined): Date | undefined {
   if (time === undefined || seconds === undefined) return undefined;
-  return new Date(Math.min(Date.parse(time) + seconds * 1000, END_OF_TIME));
+  return new Date(Math.min(Date.parse(time) + seconds * 1000, LATEST_DATE));
 }
 
 /** Turns what a pass read into what it does. */
 export function decide(world: World): Plan {
   const ending = findTrue(world.status.conditions, "Failed", "Succeeded");
-  if (ending) return afterwards(world, ending);
+  if (ending) return planFinished(world, ending);
 
   const { job, now } = world;
   const replicas = observe(world);
   const history = remember(world, replicas);
   const startTime = startTimeOf(world);
   const deadline = after(startTime, job.runPolicy.activeDeadlineSeconds);
-  const verdict = judge({ job, replicas, history, pastDeadline: deadline !== undefined && now >= deadline });
-  const { conditions, changes } = conditionsFor(world, verdict);
+  const matched = firstMatchingRule({
+    job,
+    replicas,
+    history,
+    pastDeadline: deadline !== undefined && now >= deadline,
+  });
+  const { conditions, changes } = conditionsFor(world, matched);
   const status = { startTime, conditions, replicaStatuses: countReplicas(job, replicas) };
   const ended = replicas.filter(({ justEnded }) => justEnded);
-  const plan = { rule: verdict?.name ?? "wait", status, changes, history, ended, create: NOTHING, remove: NOTHING };
+  const plan = { rule: matched?.name ?? "wait", status, changes, history, ended, create: NOTHING, remove: NOTHING };
 
-  if (verdict?.state === "Succeeded" || verdict?.state === "Failed") {
-    const replicaStatuses = verdict.state === "Succeeded" ? folded(status.replicaStatuses) : status.replicaStatuses;
+  if (matched?.state === "Succeeded" || matched?.state === "Failed") {
+    const replicaStatuses =
+      matched.state === "Succeeded" ? countActiveAsSucceeded(status.replicaStatuses) : status.replicaStatuses;
     const final = { ...status, replicaStatuses, completionTime: timestamp(now) };
-    // Pods are the evidence, so they go only in a later pass, which has read the ending from the status.
+    // The result is worked out from the pods, so only a later pass that reads it from the status deletes them.
     const { remove, deleteJob, requeueAt } = decide({ ...world, status: final });
     const due = deleteJob || remove.pods.length + remove.services.length > 0;
     return { ...plan, status: final, history: world.history, requeueAt: due ? now : requeueAt };
   }
-  if (verdict?.state === "Suspended") {
+  if (matched?.state === "Suspended") {
     return {
       ...plan,
       status: { ...status, replicaStatuses: countReplicas(job, []) },
       // The replicas train together, so all of them start again.
       history: { ...world.history, succeeded: [] },
-      remove: { pods: staying(world.pods), services: staying(world.services) },
+      remove: { pods: notTerminating(world.pods), services: notTerminating(world.services) },
       autoscale: false,
     };
   }
   return { ...plan, ...converge(world, replicas), autoscale: true, requeueAt: deadline };
 }
 
-interface Verdict {
+interface MatchedRule {
   name: string;
   state: State;
   message: string;
 }
 
-function judge(facts: Facts): Verdict | undefined {
+function firstMatchingRule(facts: Facts): MatchedRule | undefined {
   for (const { name, state, why } of RULES) {
     const message = why(facts);
     if (message) return { name, state, message };
@@ -102,9 +108,9 @@ function startTimeOf({ job, status: { startTime, conditions }, now }: World): st
 
 function conditionsFor(
   { job, status, now }: World,
-  verdict?: Verdict,
+  matched?: MatchedRule,
 ): { conditions: JobCondition[]; changes: Change[] } {
-  const earlier = without(status.conditions ?? [], TROUBLE);
+  const earlier = without(status.conditions ?? [], FAILURE_CONDITIONS);
   const change = (type: string, message: string): Change => ({
     type,
     status: "True",
@@ -112,22 +118,22 @@ function conditionsFor(
     message,
   });
   const wanted = [change("Created", "the job has been accepted")];
-  if (findTrue(earlier, "Suspended") && verdict?.state !== "Suspended") {
+  if (findTrue(earlier, "Suspended") && matched?.state !== "Suspended") {
     wanted.push({ ...change("Resumed", "the job is no longer suspended"), type: "Suspended", status: "False" });
   }
-  if (verdict) wanted.push(change(verdict.state, verdict.message));
+  if (matched) wanted.push(change(matched.state, matched.message));
   const changes = wanted.filter(
     ({ type, status }) => !earlier.some((condition) => condition.type === type && condition.status === status),
   );
   return { conditions: changes.reduce((list, each) => withCondition(list, each, now), earlier), changes };
 }
 
-function staying<T extends Pod | Service>(children: T[]): T[] {
-  return children.filter((child) => !isLeaving(child));
+function notTerminating<T extends Pod | Service>(children: T[]): T[] {
+  return children.filter((child) => !isTerminating(child));
 }
 
-/** A pod that is to run again is only deleted here. Its going wakes the job, and it is then missing. */
-function converge({ pods, services }: World, replicas: Seen[]): Pick<Plan, "create" | "remove"> {
+/** A pod that is to run again is only deleted here. Its deletion wakes the job, and that pass creates it again. */
+function converge({ pods, services }: World, replicas: ObservedReplica[]): Pick<Plan, "create" | "remove"> {
   const states = new Map(replicas.map(({ name, state }) => [name, state]));
   const served = new Set(services.map(({ metadata }) => metadata.name));
   return {
@@ -136,14 +142,16 @@ function converge({ pods, services }: World, replicas: Seen[]): Pick<Plan, "crea
       services: replicas.filter(({ name }) => !served.has(name)),
     },
     remove: {
-      pods: staying(pods).filter(({ metadata: { name } }) => !states.has(name) || states.get(name) === "retryable"),
-      services: staying(services).filter(({ metadata }) => !states.has(metadata.name)),
+      pods: notTerminating(pods).filter(
+        ({ metadata: { name } }) => !states.has(name) || states.get(name) === "retryable",
+      ),
+      services: notTerminating(services).filter(({ metadata }) => !states.has(metadata.name)),
     },
   };
 }
 
-/** Once the job has succeeded, replicas that still run, such as parameter servers, have done their part. */
-function folded(counts: ReplicaStatuses): ReplicaStatuses {
+/** Once the job has succeeded, replicas that still run, such as parameter servers, count as succeeded too. */
+function countActiveAsSucceeded(counts: ReplicaStatuses): ReplicaStatuses {
   const entries = Object.entries(counts).map(([type, { active = 0, succeeded = 0, ...rest }]) => [
     type,
     { ...rest, succeeded: active + succeeded || undefined },
@@ -160,23 +168,28 @@ function stillActive(world: World, counts: ReplicaStatuses): ReplicaStatuses {
 }
 
 /** A finished job creates nothing, whatever becomes of its pods or its spec. */
-function afterwards(world: World, ending: JobCondition): Plan {
+function planFinished(world: World, ending: JobCondition): Plan {
   const { job, status, history, now } = world;
   const { cleanPodPolicy, ttlSecondsAfterFinished } = job.runPolicy;
   const all = cleanPodPolicy === "All";
-  const pods = staying(world.pods).filter((pod) => all || (cleanPodPolicy === "Running" && !hasEnded(pod)));
+  const pods = notTerminating(world.pods).filter((pod) => all || (cleanPodPolicy === "Running" && !hasEnded(pod)));
   const names = new Set(pods.map(({ metadata }) => metadata.name));
-  const services = staying(world.services).filter(({ metadata }) => all || names.has(metadata.name));
+  const services = notTerminating(world.services).filter(({ metadata }) => all || names.has(metadata.name));
 
   const { startTime, replicaStatuses: counts = {} } = status;
   const left = { ...world, pods: world.pods.filter(({ metadata }) => !names.has(metadata.name)) };
-  const replicaStatuses = ending.type === "Succeeded" ? folded(counts) : stillActive(left, counts);
+  const replicaStatuses = ending.type === "Succeeded" ? countActiveAsSucceeded(counts) : stillActive(left, counts);
   const completionTime = status.completionTime ?? ending.lastTransitionTime ?? timestamp(now);
   const expiry = after(completionTime, ttlSecondsAfterFinished);
   const expired = expiry !== undefined && now >= expiry;
   return {
     rule: expired ? "expired" : "finished",
-    status: { startTime, completionTime, replicaStatuses, conditions: without(status.conditions ?? [], TROUBLE) },
+    status: {
+      startTime,
+      completionTime,
+      replicaStatuses,
+      conditions: without(status.conditions ?? [], FAILURE_CONDITIONS),
+    },
     changes: [],
     history,
     ended: [],

@@ -12,7 +12,7 @@ import { inBatches } from "../common/batches.ts";
 import { ownedOrRestored } from "../common/restored.ts";
 import { reportIgnored } from "../common/unsupported.ts";
 import { JOB_NAME_LABEL, podFor, serviceFor } from "./children.ts";
-import { CONDITION_TYPES, findTrue, TROUBLE, withCondition, without } from "./conditions.ts";
+import { CONDITION_TYPES, FAILURE_CONDITIONS, findTrue, withCondition, without } from "./conditions.ts";
 import { decide, type Plan } from "./decide.ts";
 import { announce } from "./events.ts";
 import { annotationsFor, readHistory } from "./history.ts";
@@ -50,7 +50,7 @@ export async function reconcileJob(
   const plan = decide({ job, status, history, pods, services, now: ctx.now() });
 
   if (plan.deleteJob) {
-    // The TTL may just have been raised.
+    // The guard keeps a job whose TTL has been raised since it was read.
     await ctx.delete(resource, object, { ifUnchanged: object });
     return {};
   }
@@ -67,7 +67,7 @@ export async function reconcileJob(
 async function act(job: Job, { create, remove, autoscale }: Plan, ctx: JobContext): Promise<void> {
   // Cleanup finds a Service by its pod, so the pod goes last.
   await inBatches(remove.services, (service) => ctx.delete(kinds.Service, service));
-  // A pod that has just succeeded may have finished the job.
+  // The guard keeps a pod that has succeeded since it was read, as that may have finished the job.
   await inBatches(remove.pods, (pod) => ctx.delete(kinds.Pod, pod, { ifUnchanged: pod }));
   await inBatches(create.services, (replica) => ctx.ensure(kinds.Service, serviceFor(job, replica)));
   await inBatches(create.pods, (replica) => ctx.ensure(kinds.Pod, podFor(job, replica)));
@@ -88,6 +88,6 @@ function onFailure(
   const earlier = conditions as JobCondition[];
   const type = terminal ? "Stalled" : "Reconciling";
   if (findTrue(earlier, "Succeeded", "Failed") || findTrue(earlier, type)?.message === message) return { reason };
-  const shown = withCondition(without(earlier, TROUBLE), { type, status: "True", reason, message }, now);
+  const shown = withCondition(without(earlier, FAILURE_CONDITIONS), { type, status: "True", reason, message }, now);
   return { reason, conditions: shown as ConditionInput[] };
 }

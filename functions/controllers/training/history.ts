@@ -4,7 +4,7 @@ import * as z from "zod";
 const ANNOTATION = "kubelatch.dev/training-history";
 
 const stored = z.object({
-  /** The job's, since a copy of its manifest must not inherit its past. */
+  /** The job's uid, so that a copy of its manifest does not inherit its history. */
   uid: z.string(),
   /** How many failed pods have been replaced. */
   recreations: z.number().int().min(0),

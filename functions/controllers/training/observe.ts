@@ -18,30 +18,30 @@ export interface World {
 }
 
 /** A replica, and how it is doing. `retryable` and `failed` are both a failed pod. */
-export interface Seen extends Replica {
+export interface ObservedReplica extends Replica {
   state: "missing" | "leaving" | "pending" | "running" | "succeeded" | "retryable" | "failed";
   pod: Pod | undefined;
   /** Whether it has ended, and the history does not say so yet. */
   justEnded: boolean;
 }
 
-/** A signal ended the process, rather than the program itself. */
+/** An exit code from this one up means that a signal ended the process. */
 const FIRST_SIGNAL_CODE = 128;
 
-export const isLeaving = ({ metadata }: Pod | Service): boolean => Boolean(metadata.deletionTimestamp);
+export const isTerminating = ({ metadata }: Pod | Service): boolean => Boolean(metadata.deletionTimestamp);
 export const hasEnded = ({ status }: Pod): boolean => status?.phase === "Succeeded" || status?.phase === "Failed";
-const hasFailed = ({ state }: Seen): boolean => state === "failed" || state === "retryable";
+const hasFailed = ({ state }: ObservedReplica): boolean => state === "failed" || state === "retryable";
 const suffixOf = (job: Job, { name }: Replica): string => name.slice(job.name.length);
 
-/** There is none if the pod was evicted, or the container never started. */
+/** The training container's exit code. There is none if the pod was evicted, or the container never started. */
 export function exitCodeOf(job: Job, pod: Pod | undefined): number | undefined {
   return pod?.status?.containerStatuses?.find(({ name }) => name === job.container)?.state?.terminated?.exitCode;
 }
 
-function stateOf(job: Job, { spec }: Replica, pod: Pod | undefined): Seen["state"] {
+function stateOf(job: Job, { spec }: Replica, pod: Pod | undefined): ObservedReplica["state"] {
   if (!pod) return "missing";
   // How a pod ends once it has been told to stop says nothing about the training.
-  if (isLeaving(pod)) return "leaving";
+  if (isTerminating(pod)) return "leaving";
   const phase = pod.status?.phase;
   if (phase === "Succeeded") return "succeeded";
   if (phase !== "Failed") return phase === "Running" ? "running" : "pending";
@@ -49,19 +49,19 @@ function stateOf(job: Job, { spec }: Replica, pod: Pod | undefined): Seen["state
   return spec.restartPolicy === "Never" || (spec.restartPolicy === "ExitCode" && permanent) ? "failed" : "retryable";
 }
 
-export function observe({ job, pods, history }: World): Seen[] {
+export function observe({ job, pods, history }: World): ObservedReplica[] {
   const byName = new Map(pods.map((pod) => [pod.metadata.name, pod]));
   const [succeeded, failed] = [new Set(history.succeeded), new Set(history.failed)];
   return replicasOf(job).map((replica) => {
     const pod = byName.get(replica.name);
     if (succeeded.has(suffixOf(job, replica))) return { ...replica, pod, state: "succeeded", justEnded: false };
-    const justEnded = pod !== undefined && hasEnded(pod) && !isLeaving(pod) && !failed.has(pod.metadata.uid);
+    const justEnded = pod !== undefined && hasEnded(pod) && !isTerminating(pod) && !failed.has(pod.metadata.uid);
     return { ...replica, pod, state: stateOf(job, replica, pod), justEnded };
   });
 }
 
 /** The history with what has just ended added to it. */
-export function remember({ job, history }: World, replicas: Seen[]): History {
+export function remember({ job, history }: World, replicas: ObservedReplica[]): History {
   const newlyFailed = replicas.filter((replica) => replica.justEnded && hasFailed(replica));
   const failed = replicas.filter(hasFailed).flatMap(({ pod }) => pod?.metadata.uid ?? []);
   return {
@@ -74,7 +74,7 @@ export function remember({ job, history }: World, replicas: Seen[]): History {
 }
 
 /** How often the kubelet has restarted containers in the running pods. */
-export function containerRestarts(replicas: Seen[]): number {
+export function containerRestarts(replicas: ObservedReplica[]): number {
   return replicas
     .filter(({ state, spec }) => state === "running" && spec.restartPolicy !== "Never")
     .flatMap(({ pod }) => [...(pod?.status?.initContainerStatuses ?? []), ...(pod?.status?.containerStatuses ?? [])])
@@ -82,9 +82,9 @@ export function containerRestarts(replicas: Seen[]): number {
 }
 
 /** The counts for the status, which leaves zeros out. */
-export function countReplicas(job: Job, replicas: Seen[]): ReplicaStatuses {
+export function countReplicas(job: Job, replicas: ObservedReplica[]): ReplicaStatuses {
   const entries = Object.keys(job.replicaSpecs).map((type) => {
-    const count = (...states: Seen["state"][]): number | undefined =>
+    const count = (...states: ObservedReplica["state"][]): number | undefined =>
       replicas.filter((replica) => replica.type === type && states.includes(replica.state)).length || undefined;
     const selector = job.scalable ? selectorOf(job, type) : undefined;
     return [

@@ -1,12 +1,12 @@
 import type { History } from "./history.ts";
 import { type Job, leaderOf } from "./job.ts";
-import { containerRestarts, exitCodeOf, type Seen } from "./observe.ts";
+import { containerRestarts, exitCodeOf, type ObservedReplica } from "./observe.ts";
 
-/** What the rules judge: a job that has not finished. */
+/** What the rules are applied to: a job that has not finished. */
 export interface Facts {
   job: Job;
-  replicas: Seen[];
-  /** With what has just ended. */
+  replicas: ObservedReplica[];
+  /** The history, including the replicas that this pass has seen end. */
   history: History;
   pastDeadline: boolean;
 }
@@ -20,8 +20,8 @@ interface Rule {
   why(facts: Facts): string | false | undefined;
 }
 
-const leaders = ({ job, replicas }: Facts): Seen[] => replicas.filter(({ type }) => type === leaderOf(job));
-const succeeded = ({ state }: Seen): boolean => state === "succeeded";
+const leaders = ({ job, replicas }: Facts): ObservedReplica[] => replicas.filter(({ type }) => type === leaderOf(job));
+const succeeded = ({ state }: ObservedReplica): boolean => state === "succeeded";
 
 function hasSucceeded(facts: Facts): boolean {
   const deciding = leaders(facts);
@@ -30,7 +30,7 @@ function hasSucceeded(facts: Facts): boolean {
   return (by === "first" ? deciding.slice(0, 1) : deciding).some(succeeded);
 }
 
-function describeFailure(job: Job, replica: Seen | undefined): string | undefined {
+function describeFailure(job: Job, replica: ObservedReplica | undefined): string | undefined {
   if (!replica) return undefined;
   const code = exitCodeOf(job, replica.pod);
   const reason = replica.pod?.status?.reason;

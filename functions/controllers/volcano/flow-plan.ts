@@ -11,10 +11,10 @@ type Phase = NonNullable<FlowStatus["state"]>["phase"];
 
 const FAILED = ["Failed", "Terminated", "Aborted"];
 const UNKNOWN = ["", "Restarting", "Aborting", "Aborted"];
-/** A Job that is deleted on its way to an end never arrives there. */
+/** The final phase that follows each transitional one. A Job that is deleted in transition never reports it. */
 const HEADING_FOR: Record<string, string> = { Completing: "Completed", Terminating: "Terminated", Aborting: "Aborted" };
 
-/** Whether a Job in this phase has run its course. */
+/** Whether a Job in this phase has ended. */
 export const jobEnded = (phase = ""): boolean => phase === "Completed" || FAILED.includes(phase);
 
 /** Whether the flow is in a state that it never leaves. */

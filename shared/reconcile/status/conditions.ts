@@ -4,28 +4,28 @@ import type { Condition, KubeObject } from "../../kube/types.ts";
 import { isObject, toJson } from "../../util/json.ts";
 import { truncate } from "../../util/text.ts";
 
-/** Where a pass left an object. */
-export interface Verdict {
+/** What a pass reports of an object, in the three states that kstatus knows. */
+export interface Readiness {
   state: "ready" | "reconciling" | "stalled";
   reason: string;
   message: string;
 }
 
-/** Whether this controller keeps `Reconciling`, `Stalled` and the top-level `observedGeneration`. */
-export function speaksForObject(controller: Controller): boolean {
+/** Whether this controller keeps `Ready`, `Reconciling`, `Stalled` and the top-level `observedGeneration`. */
+export function keepsReadyCondition(controller: Controller): boolean {
   return controller.condition === "Ready" && !controller.for.external;
 }
 
 /** The condition types that kubelatch keeps on a controller's behalf. */
 export function reportedTypes(controller: Controller): string[] {
-  if (speaksForObject(controller)) return ["Ready", "Reconciling", "Stalled"];
+  if (keepsReadyCondition(controller)) return ["Ready", "Reconciling", "Stalled"];
   return controller.condition ? [controller.condition] : [];
 }
 
-export function conditionsFor(controller: Controller, { state, reason, message }: Verdict): ConditionInput[] {
+export function conditionsFor(controller: Controller, { state, reason, message }: Readiness): ConditionInput[] {
   if (!controller.condition) return [];
   const own = { type: controller.condition, status: state === "ready", reason, message };
-  if (state === "ready" || !speaksForObject(controller)) return [own];
+  if (state === "ready" || !keepsReadyCondition(controller)) return [own];
   return [own, { type: state === "stalled" ? "Stalled" : "Reconciling", status: true, reason, message }];
 }
 
@@ -61,14 +61,19 @@ export function legalReason(text: unknown): string {
   return reason.replace(/[,:]+$/, "") || "Unknown";
 }
 
+function conditionStatusOf({ status }: ConditionInput): Condition["status"] {
+  if (typeof status !== "boolean") return status;
+  return status ? "True" : "False";
+}
+
 /** Completes a condition for storing. Its transition time moves only when its status does. */
-export function stamp(
+export function completeCondition(
   input: ConditionInput,
   object: KubeObject,
   generation: number | undefined,
   now: number,
 ): Condition {
-  const status = input.status === true ? "True" : input.status === false ? "False" : input.status;
+  const status = conditionStatusOf(input);
   const before = findCondition(object, input.type);
   const since = before?.status === status ? before?.lastTransitionTime : undefined;
   return toJson(

@@ -18,10 +18,10 @@ export async function recordEvent(api: Api, identity: Identity, object: KubeObje
   const { type = "Normal", onceFor } = event;
   const reason = legalReason(event.reason);
   const note = truncate(String(event.message), 1024);
-  const stem = name.toLowerCase().match(/[a-z0-9]+/g) ?? ["object"];
+  const nameParts = name.toLowerCase().match(/[a-z0-9]+/g) ?? ["object"];
   const id = hash(uid, identity.manager, type, reason, onceFor ?? note).slice(0, 16);
-  const address = { namespace: namespace ?? "default", name: `${stem.join("-").slice(0, 200)}${id}` };
-  // The API wants microseconds.
+  const address = { namespace: namespace ?? "default", name: `${nameParts.join("-").slice(0, 200)}${id}` };
+  // An eventTime must be written with microseconds.
   const now = new Date().toISOString().replace("Z", "000Z");
 
   if (onceFor && (await api.get(EVENT, address))) return;
@@ -39,8 +39,10 @@ export async function recordEvent(api: Api, identity: Identity, object: KubeObje
     });
   } catch (error) {
     if (!isApiError(error, 409)) throw error;
-    const first = onceFor ? undefined : await api.get<{ series?: { count: number } }>(EVENT, address);
-    if (!first) return;
-    await api.patch(EVENT, address, { series: { count: (first.series?.count ?? 1) + 1, lastObservedTime: now } });
+    if (onceFor) return;
+    const existing = await api.get<{ series?: { count: number } }>(EVENT, address);
+    if (!existing) return;
+    const count = (existing.series?.count ?? 1) + 1;
+    await api.patch(EVENT, address, { series: { count, lastObservedTime: now } });
   }
 }

@@ -201,7 +201,7 @@ export class OwnStatus {
 }
 
 /** The path of a value in `fields` that `manager` has applied differently, if there is one. */
-export function contested(object: KubeObject, fields: JsonObject, manager: string): string | undefined {
+export function findConflict(object: KubeObject, fields: JsonObject, manager: string): string | undefined {
   const find = (ours: unknown, live: unknown, set: FieldSet | undefined, path: string): string | undefined => {
     if (!set || ours === undefined) return undefined;
     if (membersOf(set).length === 0) return isDeepStrictEqual(ours, live) ? undefined : path;

@@ -10,7 +10,7 @@ export interface Author {
   readonly siblings: readonly string[];
   /** The types of condition that it is known to write: those that report its passes, and its `conditionTypes`. */
   readonly types: readonly string[];
-  /** The types of condition that nobody else has a reason to write. Whoever does has copied our status. */
+  /** The types of condition that only this controller writes. Another manager that owns one has copied our status. */
   readonly signature: readonly string[];
 }
 

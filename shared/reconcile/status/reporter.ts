@@ -7,9 +7,16 @@ import type { JsonObject } from "../../util/json.ts";
 import { settleAll } from "../../util/settle.ts";
 import { messageOf, truncate } from "../../util/text.ts";
 import type { Pass } from "../common/pass-input.ts";
-import { conditionsFor, findCondition, reportedTypes, speaksForObject, stamp, type Verdict } from "./conditions.ts";
+import {
+  completeCondition,
+  conditionsFor,
+  findCondition,
+  keepsReadyCondition,
+  type Readiness,
+  reportedTypes,
+} from "./conditions.ts";
 import { type PassEvent, recordEvent } from "./events.ts";
-import { contested } from "./own-status.ts";
+import { findConflict } from "./own-status.ts";
 import { checkResult } from "./result.ts";
 import { isTooLarge, StatusRefused, StatusWriter, type WriteOptions } from "./writer.ts";
 
@@ -25,7 +32,7 @@ const SHORT_MESSAGE = 100;
 
 /** What a pass has to say in the status. */
 interface Report extends Pick<Result<JsonObject>, "status" | "conditions"> {
-  verdict: Verdict;
+  readiness: Readiness;
   /** `status` is all of the controller's fields, and does not merely carry the earlier ones over. */
   complete?: boolean;
   /** An earlier field to remove. */
@@ -46,7 +53,7 @@ export class Reporter {
     this.#pass = pass;
   }
 
-  /** Takes the reading that the pass works from, and gives it back. */
+  /** Sets the object that the pass works from, and returns it. */
   begin(object: KubeObject): KubeObject {
     const { controller, identity, siblings, dryRun } = this.#pass;
     const types = [...reportedTypes(controller), ...(controller.conditionTypes ?? [])];
@@ -76,13 +83,14 @@ export class Reporter {
     return this.#writer?.known.object.status;
   }
 
+  /** Takes the reply to one of this pass's other writes to the object, so that the status write meets no conflict. */
   notice(object: KubeObject): void {
     this.#status.notice(object);
   }
 
   earlierFields(): JsonObject {
     const fields = structuredClone(this.#status.known.share.fields);
-    if (speaksForObject(this.#pass.controller)) delete fields.observedGeneration;
+    if (keepsReadyCondition(this.#pass.controller)) delete fields.observedGeneration;
     return fields;
   }
 
@@ -109,11 +117,11 @@ export class Reporter {
   }
 
   success(api: Api, result: Result<JsonObject>): Promise<void> {
-    const verdict: Verdict = result.pending
+    const readiness: Readiness = result.pending
       ? { ...result.pending, state: "reconciling" }
       : { state: "ready", reason: "Reconciled", message: "" };
     const { status, conditions } = result;
-    return this.#write(api, { status, conditions, verdict, complete: status !== undefined });
+    return this.#write(api, { status, conditions, readiness, complete: status !== undefined });
   }
 
   /** Gives up every field and condition of ours. */
@@ -128,7 +136,7 @@ export class Reporter {
     const { controller } = this.#pass;
     const { terminal, message } = failure;
     const before = this.condition;
-    const verdict: Verdict = {
+    const readiness: Readiness = {
       state: terminal ? "stalled" : "reconciling",
       reason: failure.reason,
       message: this.#heldMessage(failure) ?? message,
@@ -137,12 +145,12 @@ export class Reporter {
     const warning: PassEvent = { type: "Warning", reason, message };
     const once = { ...warning, onceFor: [this.#generation, terminal && message] };
 
-    // Until the status shows it, only the event can.
+    // If the status cannot be written, this event is the only report, so it is recorded once and not on every retry.
     this.#warning = once;
-    await this.#writeFailure(api, { status, conditions, verdict });
+    await this.#writeFailure(api, { status, conditions, readiness });
     const after = this.condition;
-    const known = before?.status === "False" && before.reason === after?.reason;
-    const repeated = known && (!terminal || before.message === after.message);
+    const sameReason = before?.status === "False" && before.reason === after?.reason;
+    const repeated = sameReason && (!terminal || before.message === after.message);
     if (controller.condition) this.#warning = repeated ? undefined : warning;
   }
 
@@ -150,7 +158,7 @@ export class Reporter {
     return this.#events.length > 0 || this.#warning !== undefined;
   }
 
-  /** One that is refused does not stop the rest. */
+  /** Records the pass's events. An event that the API server refuses does not stop the rest. */
   async sendEvents(api: Api): Promise<void> {
     const { identity } = this.#pass;
     const events = [...(this.#warning ? [this.#warning] : []), ...this.#events];
@@ -160,7 +168,7 @@ export class Reporter {
   /** Two controllers that set one field differently would wake each other for ever, so the first one keeps it. */
   #requireUncontested(fields: JsonObject): void {
     for (const manager of this.#pass.siblings) {
-      const path = contested(this.object, fields, manager);
+      const path = findConflict(this.object, fields, manager);
       if (path) throw new StatusRefused(`${path} is already set by ${manager}: only one controller may return it`);
     }
   }
@@ -183,8 +191,8 @@ export class Reporter {
   #heldMessage({ terminal, reason }: Failure): string | undefined {
     const { controller, now } = this.#pass;
     const shown = this.condition;
-    if (terminal || controller.wakeOn !== "any" || shown?.status !== "False" || shown.reason !== reason)
-      return undefined;
+    if (terminal || controller.wakeOn !== "any") return undefined;
+    if (shown?.status !== "False" || shown.reason !== reason) return undefined;
     // A condition on an external kind names no generation.
     if ((shown.observedGeneration ?? this.#generation) !== this.#generation) return undefined;
     return now() - this.#status.known.writtenAt < MESSAGE_HOLD ? shown.message : undefined;
@@ -200,9 +208,8 @@ export class Reporter {
   #keptConditions(): Condition[] {
     const generation = this.#generation ?? Number.POSITIVE_INFINITY;
     return this.#returnable(this.#status.known.own.conditions).map((condition) => {
-      return Number(condition.observedGeneration) > generation
-        ? { ...condition, observedGeneration: generation }
-        : condition;
+      const ahead = Number(condition.observedGeneration) > generation;
+      return ahead ? { ...condition, observedGeneration: generation } : condition;
     });
   }
 
@@ -211,7 +218,7 @@ export class Reporter {
     const { controller, log } = this.#pass;
     const earlier = this.earlierFields();
     const options = { outageLimit: FAILURE_OUTAGE_LIMIT, resends: Object.keys(earlier).length > 0 };
-    const refusalOf = async (each: Report): Promise<StatusRefused | undefined> => {
+    const tryToWrite = async (each: Report): Promise<StatusRefused | undefined> => {
       try {
         await this.#write(api, each, options);
         return undefined;
@@ -220,25 +227,25 @@ export class Reporter {
         throw error;
       }
     };
-    const refusal = await refusalOf(report);
+    const refusal = await tryToWrite(report);
     if (!refusal) return;
 
-    const { verdict } = report;
-    const hookHasSpoken = report.status !== undefined || report.conditions !== undefined;
-    if (hookHasSpoken && controller.condition && !(await refusalOf({ verdict }))) {
+    const { readiness } = report;
+    const hookReturnedStatus = report.status !== undefined || report.conditions !== undefined;
+    if (hookReturnedStatus && controller.condition && !(await tryToWrite({ readiness }))) {
       return log.error({ error: messageOf(refusal) }, "the result of onFailure was refused");
     }
     if (isTooLarge(refusal.cause)) {
-      const shortened = { ...verdict, message: truncate(verdict.message, SHORT_MESSAGE) };
-      return this.#write(api, { verdict: shortened }, options);
+      const shortened = { ...readiness, message: truncate(readiness.message, SHORT_MESSAGE) };
+      return this.#write(api, { readiness: shortened }, options);
     }
     if (!isApiError(refusal.cause, 422)) throw refusal;
 
     // A rule that the CRD has gained since can refuse every status that holds one of the earlier values.
     const { message } = refusal.cause;
-    const suspects = Object.keys(earlier).sort((a, b) => Number(message.includes(b)) - Number(message.includes(a)));
-    for (const field of suspects) {
-      if (await refusalOf({ ...report, without: field })) continue;
+    const candidates = Object.keys(earlier).sort((a, b) => Number(message.includes(b)) - Number(message.includes(a)));
+    for (const field of candidates) {
+      if (await tryToWrite({ ...report, without: field })) continue;
       const note = `status.${field} was removed, as the CRD no longer accepts it: ${JSON.stringify(earlier[field])}`;
       return this.addEvent({ type: "Warning", reason: "StatusFieldRemoved", message: note });
     }
@@ -252,11 +259,11 @@ export class Reporter {
     const generation = controller.for.external ? undefined : this.#generation;
     const cleared = report.without === undefined ? [] : [report.without];
     const fields = omit(report.status ?? this.#status.known.share.fields, cleared);
-    if (speaksForObject(controller)) fields.observedGeneration = generation;
+    if (keepsReadyCondition(controller)) fields.observedGeneration = generation;
 
-    const stamped = (input: ConditionInput): Condition => stamp(input, this.object, generation, now());
-    const reported = conditionsFor(controller, report.verdict).map(stamped);
-    const returned = report.conditions?.map(stamped) ?? this.#keptConditions();
+    const complete = (input: ConditionInput): Condition => completeCondition(input, this.object, generation, now());
+    const reported = conditionsFor(controller, report.readiness).map(complete);
+    const returned = report.conditions?.map(complete) ?? this.#keptConditions();
     const wanted = { fields, conditions: [...reported, ...returned], complete: report.complete ?? false, cleared };
     await this.#status.write(api, wanted, { ...options, last: true });
   }

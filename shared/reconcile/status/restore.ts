@@ -38,7 +38,9 @@ export interface Restore {
 
 /** The API server's name for the owner of all that an object held when it had no managedFields. */
 const UNKNOWN_OWNER = "before-first-apply";
+const GENERATION = "f:observedGeneration";
 
+/** Gives `undefined` unless the status may hold fields of ours that no record of ours owns. */
 export function findRestore(object: KubeObject, records: StatusRecords, author: Author): Restore | undefined {
   if (!isObject(object.status)) return undefined;
   const evidence = findEvidence(object, records, author);
@@ -78,8 +80,8 @@ export function findRestore(object: KubeObject, records: StatusRecords, author: 
 function findEvidence(object: KubeObject, records: StatusRecords, author: Author): Evidence | undefined {
   const { manager, siblings, types, signature } = author;
   const { applied, keyed } = records;
-  const strangers = records.all.filter((record) => ![manager, ...siblings].some((each) => isBy(record, each)));
-  const creators = strangers.filter((record) => hasCreated(object, record.manager));
+  const foreign = records.all.filter((record) => ![manager, ...siblings].some((each) => isBy(record, each)));
+  const creators = foreign.filter((record) => hasCreated(object, record.manager));
   const conditions = conditionsOf(object);
   const signed = conditions.filter(({ type }) => signature.includes(type));
   const signatureLost = signed.length > 0 && !signed.some((condition) => records.owns(applied, condition));
@@ -89,7 +91,7 @@ function findEvidence(object: KubeObject, records: StatusRecords, author: Author
     const holders = records.all.filter((record) => signed.some((condition) => records.touches(record, condition)));
     const isNamed = (record: ManagedFields): boolean =>
       holders.some((holder) => holder.manager === patchManagerFor(manager, record));
-    const restorers = strangers.filter((record) => holders.includes(record) || isNamed(record));
+    const restorers = foreign.filter((record) => holders.includes(record) || isNamed(record));
     // Records can also be lost on a live object, and then every controller's fields look alike.
     const recordsLost = restorers.every((record) => record.manager === UNKNOWN_OWNER);
     const certain = !recordsLost && (keyed || !applied || creators.length > 0);
@@ -105,13 +107,12 @@ function findEvidence(object: KubeObject, records: StatusRecords, author: Author
     return { confidence: unsigned && !applied ? "certain" : "likely", restorers: creators };
   }
 
+  // With no evidence either way, a status that we have never applied may still have been ours on an earlier object.
   if (applied || !(unsigned || signatureLost)) return undefined;
-  const updaters = strangers.filter((record) => record.operation === "Update");
+  const updaters = foreign.filter((record) => record.operation === "Update");
   if (updaters.length === 0 && object.metadata.managedFields?.length) return undefined;
   return { confidence: "possible", restorers: updaters };
 }
-
-const GENERATION = "f:observedGeneration";
 
 /** Only the request that creates a spec comes to own the container itself, which a field set writes as ".". */
 function hasCreated({ metadata }: KubeObject, manager: string | undefined): boolean {
