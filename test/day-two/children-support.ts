@@ -82,6 +82,7 @@ export const Issuer = new Rig().define({
       ca: z.object({ secret: z.string(), days: z.int().default(90) }).optional(),
       vault: z.object({ path: z.string() }).optional(),
       note: z.string().optional(),
+      renewal: z.object({ at: z.string().optional(), days: z.int().default(30) }).optional(),
       region: z.string().max(9).optional(),
       solvers: keyedList(z.object({ name: z.string().max(9), weight: z.int() }), "name")
         .max(9)

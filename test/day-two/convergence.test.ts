@@ -163,6 +163,22 @@ test("a restored child drops a probe, though the restore owns its defaults", asy
   expect([livenessProbe, env]).toEqual([undefined, undefined]);
 });
 
+test("a restored child drops what the controller leaves out, with the defaults inside it", async ({ scene }) => {
+  const { ns, pass, restore } = await scene(Issuer, Service);
+  const http = { name: "http", port: 80 };
+  const apply = (spec, ports) =>
+    pass((ctx) => Promise.all([ctx.apply(Issuer, issuer(spec)), ctx.apply(Service, service({ ports }))]));
+  const applyAll = () => apply({ renewal: { at: "noon" } }, [http, { name: "admin", port: 90 }]);
+  await applyAll();
+  await restore(Issuer, await ns.patch(Issuer, "c", { spec: { note: "theirs" } }));
+  await restore(Service, await ns.get(Service, "c"));
+  await restore(Widget, await ns.get(Widget, "w"));
+  await applyAll();
+  expect(await apply({ selfSigned: {} }, [http])).toMatchObject({ outcome: "done" });
+  expect((await ns.get(Issuer, "c")).spec).toEqual({ selfSigned: {}, note: "theirs" });
+  expect((await ns.get(Service, "c")).spec.ports).toMatchObject([http]);
+});
+
 test("a child with no managedFields is repaired without losing a sidecar", async ({ scene }) => {
   const { ns, pass, edit } = await scene(StatefulSet);
   await pass((ctx) => ctx.apply(StatefulSet, workload()));

@@ -46,13 +46,9 @@ function merge(live: unknown, wanted: unknown, owners: Owners, location: Locatio
   if (Array.isArray(live) && Array.isArray(wanted) && members.length > 0) {
     const merged: unknown[] = [];
     for (const [liveItem, wantedItem] of pairItems(live, wanted, owners)) {
-      const item = merge(
-        liveItem,
-        wantedItem,
-        ownersOfItem(owners, liveItem),
-        [...location, `${merged.length}`],
-        foreign,
-      );
+      const itemOwners = ownersOfItem(owners, liveItem);
+      if (wantedItem === undefined && isOursAlone(itemOwners)) continue;
+      const item = merge(liveItem, wantedItem, itemOwners, [...location, `${merged.length}`], foreign);
       if (item !== undefined) merged.push(item);
     }
     return merged;
@@ -71,12 +67,12 @@ function withoutOurs(live: unknown, owners: Owners): unknown {
   if (owners.others.length === 0) return undefined;
   if (isObject(live)) return mapFields(live, (field) => withoutOurs(live[field], descend(owners, `f:${field}`)));
   if (!Array.isArray(live)) return live;
-  return live.flatMap((item) => {
-    const { ours, others } = ownersOfItem(owners, item);
-    // An item goes whole unless another manager has the item itself, and then it needs its key.
-    if (!ours || others.some((other) => "." in other || membersOf(other).length === 0)) return [item];
-    return [];
-  });
+  return live.filter((item) => !isOursAlone(ownersOfItem(owners, item)));
+}
+
+/** A list item that we drop goes whole, with what others have set in it, unless one of them has the item itself. */
+function isOursAlone({ ours, others }: Owners): boolean {
+  return ours !== undefined && !others.some((other) => "." in other || membersOf(other).length === 0);
 }
 
 /** Pairs live items with wanted ones by key. Ours take the order that we gave, and the others keep their places. */

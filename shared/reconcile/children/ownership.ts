@@ -6,6 +6,7 @@ import {
   OWNER_ANNOTATION,
   OWNER_LABEL,
 } from "../../define/identity.ts";
+import { isApiError } from "../../kube/errors.ts";
 import { type Kind, type KubeObject, type OwnerReference, resourceName } from "../../kube/types.ts";
 import { toJson } from "../../util/json.ts";
 import { formatKey, NameTaken, PassEnded } from "../common/outcome.ts";
@@ -140,6 +141,8 @@ export class ChildOwnership {
     const { identity } = this.#pass;
     if (!this.isMarked(found, child)) await this.#requireLivingOwner();
     const live = found.metadata.managedFields ? found : await this.#startTracking(kind, found);
+    const recorded = appliedBy(live.metadata, identity.manager) !== undefined;
+    const defaulted = recorded ? undefined : await this.#withDefaults(kind, child);
     const { annotations, ownerReferences = [] } = live.metadata;
     const isToOwner = ({ uid }: OwnerReference): boolean => uid === this.#owner.metadata.uid;
     const ourReference = child.metadata.ownerReferences?.filter(isToOwner) ?? [];
@@ -155,9 +158,21 @@ export class ChildOwnership {
         [APPLIED_ANNOTATION]: staleHash ? null : undefined,
       },
       ownerReferences: [...otherReferences, ...ourReference],
-      managedFields: claimFields(live, child, identity.manager),
+      managedFields: claimFields(live, child, defaulted, identity.manager),
     };
     return this.#patchMetadata(kind, live, metadata);
+  }
+
+  /** The content of `child` with the server's defaults, or `undefined` if a dry run under another name is refused. */
+  async #withDefaults(kind: Kind, child: Child): Promise<object | undefined> {
+    const renamed = { ...child, metadata: { generateName: "kubelatch-" } };
+    try {
+      const reply = await this.#scope.api.create(kind, child.metadata.namespace, renamed, undefined, { dryRun: true });
+      return { ...reply, metadata: undefined, status: undefined };
+    } catch (error) {
+      if (isApiError(error)) return undefined;
+      throw error;
+    }
   }
 
   /** An object with no managedFields gets them at its first apply, even an empty one, as "before-first-apply". */

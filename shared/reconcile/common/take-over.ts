@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { appliedBy } from "../../define/identity.ts";
 import { below, type FieldSet, itemTest, membersOf } from "../../kube/managed-fields.ts";
 import type { KubeObject, ManagedFields } from "../../kube/types.ts";
@@ -32,30 +33,45 @@ export function inherit(
 /**
  * The object's managedFields with every field that `wanted` sets moved to our apply record. An apply alone would share
  * those fields with whoever created or restored the object, and leaving one out later would then not remove it.
+ * Values that are as in `defaulted` lose their manager, since a default that has one keeps its parent in place.
  */
-export function claimFields(object: KubeObject, wanted: object, manager: string): ManagedFields[] {
+export function claimFields(
+  object: KubeObject,
+  wanted: object,
+  defaulted: object | undefined,
+  manager: string,
+): ManagedFields[] {
   const ours = appliedBy(object.metadata, manager);
   let claimed = ours?.fieldsV1 ?? {};
   const others: ManagedFields[] = [];
   for (const entry of object.metadata.managedFields ?? []) {
     if (entry === ours) continue;
-    const { inside = {}, outside } = split(entry.fieldsV1 ?? {}, entry.subresource ? undefined : wanted);
+    if (entry.subresource) {
+      others.push(entry);
+      continue;
+    }
+    const { inside = {}, outside } = split(entry.fieldsV1 ?? {}, wanted, wanted);
     claimed = union(claimed, inside);
-    if (outside) others.push({ ...entry, fieldsV1: outside });
+    const fieldsV1 = outside && split(outside, defaulted, object).outside;
+    if (fieldsV1) others.push({ ...entry, fieldsV1 });
   }
   const { apiVersion } = object;
   return [...others, { ...ours, manager, operation: "Apply", apiVersion, fieldsType: "FieldsV1", fieldsV1: claimed }];
 }
 
-/** Divides `set` into the fields that `value` has and those that it lacks. An empty part is left out. */
-function split(set: FieldSet, value: unknown): { inside?: FieldSet; outside?: FieldSet } {
+/** Divides `set` into the fields that `value` has, equal to those of `other`, and the rest. An empty part is left out. */
+function split(set: FieldSet, value: unknown, other: unknown): { inside?: FieldSet; outside?: FieldSet } {
   if (value === undefined) return { outside: set };
   const members = membersOf(set);
-  if (members.length === 0) return { inside: set };
+  if (members.length === 0) return isDeepStrictEqual(value, other) ? { inside: set } : { outside: set };
   let inside: FieldSet | undefined = "." in set ? { ".": {} } : undefined;
   let outside: FieldSet | undefined;
   for (const member of members) {
-    const parts = split(below(set, member) ?? {}, memberValue(value, member, members));
+    const parts = split(
+      below(set, member) ?? {},
+      memberValue(value, member, members),
+      memberValue(other, member, members),
+    );
     if (parts.inside) inside = { ...inside, [member]: parts.inside };
     if (parts.outside) outside = { ...outside, [member]: parts.outside };
   }
