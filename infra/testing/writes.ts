@@ -49,7 +49,8 @@ export class Line {
   /** A dead process runs no `catch` block, so after a crash a request neither fails nor succeeds. */
   async #send<T>(inner: Transport, request: ApiRequest, saboteur: Saboteur | undefined): Promise<T> {
     const { signal } = this.#death;
-    const write = request.method === "GET" || signal.aborted ? undefined : describeWrite(request);
+    const isWrite = request.method !== "GET" && !request.query?.dryRun;
+    const write = isWrite && !signal.aborted ? describeWrite(request) : undefined;
     const mishap = write && saboteur?.(write);
     if (mishap === "crash") this.#death.abort();
     if (signal.aborted) return never();
