@@ -11,21 +11,21 @@ if (!process.env.LATCH_EKS_CLUSTER?.trim()) {
 }
 
 let calls = 0;
-const deadEnd = createServer((_request, response) => {
+const refusingEndpoint = createServer((_request, response) => {
   calls++;
   response.writeHead(403).end();
 });
-await once(deadEnd.listen(0, "127.0.0.1"), "listening");
+await once(refusingEndpoint.listen(0, "127.0.0.1"), "listening");
 
-const LEADS_OUT = /^(AWS_(.*PROFILE|SESSION_TOKEN|ENDPOINT_URL.*|IGNORE_CONFIGURED_ENDPOINT_URLS)|(HTTPS?_)?PROXY)$/i;
+const REACHES_AWS = /^(AWS_(.*PROFILE|SESSION_TOKEN|ENDPOINT_URL.*|IGNORE_CONFIGURED_ENDPOINT_URLS)|(HTTPS?_)?PROXY)$/i;
 const env = {
-  ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !LEADS_OUT.test(name))),
+  ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !REACHES_AWS.test(name))),
   AWS_ACCESS_KEY_ID: "offline",
   AWS_SECRET_ACCESS_KEY: "offline",
   AWS_CONFIG_FILE: devNull,
   AWS_SHARED_CREDENTIALS_FILE: devNull,
   AWS_EC2_METADATA_DISABLED: "true",
-  AWS_ENDPOINT_URL: `http://127.0.0.1:${deadEnd.address().port}`,
+  AWS_ENDPOINT_URL: `http://127.0.0.1:${refusingEndpoint.address().port}`,
   AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true",
   SLS_TELEMETRY_DISABLED: "1",
 };

@@ -32,7 +32,7 @@ export async function buildIdOf(entry: string, sourceHash: string): Promise<stri
 /** Every file that the app imports, directly or not, except kubelatch's. */
 async function appFiles(entry: string): Promise<string[]> {
   const files: string[] = [];
-  const plugins = [noteFiles(files), ownLibrary()];
+  const plugins = [recordFiles(files), ownLibrary()];
   await build({ ...SCAN, entryPoints: [entry], absWorkingDir: dirname(entry), plugins }).catch(() => {
     // A package that cannot be bundled, such as a native one, can still be run. esbuild has visited every file anyway.
   });
@@ -44,12 +44,12 @@ async function libraryFiles(): Promise<string[]> {
   const files: string[] = [];
   const index = createRequire(import.meta.url).resolve("kubelatch");
   const hosts = BUNDLES.map((name) => join(dirname(index), "hosts", `${name}.js`));
-  await build({ ...SCAN, entryPoints: [index, ...hosts], packages: "external", plugins: [noteFiles(files)] });
+  await build({ ...SCAN, entryPoints: [index, ...hosts], packages: "external", plugins: [recordFiles(files)] });
   return files;
 }
 
 /** Adds each file that esbuild loads to `files`, and does not follow imports of "kubelatch". */
-function noteFiles(files: string[]): Plugin {
+function recordFiles(files: string[]): Plugin {
   return {
     name: "note-files",
     setup(scan) {

@@ -3,7 +3,7 @@ import { dirname, sep } from "node:path";
 import type { Plugin } from "esbuild";
 import { libraryFile } from "./entries.ts";
 
-/** Marks a plugin's own call of `resolve`, which would otherwise come back to it for ever. */
+/** Marks a plugin's own call of `resolve`, so that its `onResolve` hook does not recurse. */
 const NESTED = Symbol("nested");
 
 /** Serves `sources[name]` as the entry point `entry:name`. */
@@ -30,10 +30,9 @@ export function ownLibrary(): Plugin {
       );
       build.onResolve({ filter: /^zod(\/|$)/ }, async ({ path, kind, resolveDir, pluginData }) => {
         if (pluginData === NESTED) return undefined;
-        const theirs = await build.resolve(path, { kind, resolveDir, pluginData: NESTED });
-        return theirs.path
-          ? theirs
-          : build.resolve(path, { kind, resolveDir: import.meta.dirname, pluginData: NESTED });
+        const appCopy = await build.resolve(path, { kind, resolveDir, pluginData: NESTED });
+        if (appCopy.path) return appCopy;
+        return build.resolve(path, { kind, resolveDir: import.meta.dirname, pluginData: NESTED });
       });
     },
   };
@@ -51,13 +50,13 @@ export function esModules(): Plugin {
       build.onResolve({ filter }, async ({ path, kind, resolveDir, pluginData }) => {
         if (pluginData === NESTED) return undefined;
         const options = { kind, resolveDir, pluginData: NESTED };
-        const common = await build.resolve(path, options);
-        if (!common.path) return undefined;
-        const twin = path.startsWith("@opentelemetry/")
-          ? common.path.replace(/src(?=[\\/]index\.js$)/, "esm")
-          : common.path.replace(/^(.*[\\/])dist-cjs(?=[\\/])/, "$1dist-es");
-        const modern = await build.resolve(twin, options);
-        return modern.path ? modern : undefined;
+        const commonJs = await build.resolve(path, options);
+        if (!commonJs.path) return undefined;
+        const esmPath = path.startsWith("@opentelemetry/")
+          ? commonJs.path.replace(/src(?=[\\/]index\.js$)/, "esm")
+          : commonJs.path.replace(/^(.*[\\/])dist-cjs(?=[\\/])/, "$1dist-es");
+        const esm = await build.resolve(esmPath, options);
+        return esm.path ? esm : undefined;
       });
     },
   };
@@ -65,8 +64,8 @@ export function esModules(): Plugin {
 
 /**
  * A bundle's imports of Node's own modules are all loaded before its first line, even for code that never runs.
- * This loads each along with the module that uses it, in kubelatch and its own packages. An app's imports are left as
- * they are: here a name follows later assignments to the module, so code that wraps `fs.open` would call itself.
+ * This plugin delays each until the module that uses it is loaded, in kubelatch and its own packages. An app's imports
+ * are left alone: a delayed import sees later changes to the module, so code that wraps `fs.open` would call itself.
  */
 export function lazyBuiltins(): Plugin {
   const library = dirname(libraryFile("index")) + sep;

@@ -10,14 +10,14 @@ export function libraryFile(name: string): string {
 }
 
 const quote = (value: unknown): string => JSON.stringify(value);
-const use = (name: string, module: string): string => `import { ${name} } from ${quote(libraryFile(module))};`;
+const importOf = (name: string, module: string): string => `import { ${name} } from ${quote(libraryFile(module))};`;
 
 /** The source of each bundle's entry point. */
 export function entriesOf(appFile: string, plan: Plan): Record<BundleName, string> {
   const host = (start: string, module: string, options: string): string => `
-    ${use("runCommand", "util/command")}
-    ${use("runProcess", "hosts/process")}
-    ${use(start, module)}
+    ${importOf("runCommand", "util/command")}
+    ${importOf("runProcess", "hosts/process")}
+    ${importOf(start, module)}
     await runCommand(() => runProcess(async (base) => ${start}({ ...base, ${options} })));`;
   const build = `build: ${quote(plan.build)}`;
   // Loaded inside the command, so that a SetupError from the app's own top level prints like any other.
@@ -28,7 +28,7 @@ export function entriesOf(appFile: string, plan: Plan): Record<BundleName, strin
     work: host("startWork", "hosts/work", app),
     serve: host("startServe", "hosts/serve", app),
     lambda: `
-      ${use("createLambda", "hosts/lambda")}
+      ${importOf("createLambda", "hosts/lambda")}
       import app from ${quote(appFile)};
       export const { reconcile, timer, http } = createLambda({ app, ${build} });`,
   };

@@ -9,7 +9,7 @@ import { isObject } from "../../shared/util/json.ts";
 import { isSetupError, SetupError } from "../../shared/util/setup-error.ts";
 import { messageOf } from "../../shared/util/text.ts";
 import { buildIdOf } from "./build-id.ts";
-import { linkPackages, readSources } from "./plugins.ts";
+import { linkPackages, readSources } from "./load-plugins.ts";
 import { VERSION } from "./version.ts";
 
 export interface LoadedApp {
@@ -21,7 +21,7 @@ export interface LoadedApp {
 }
 
 export interface CompiledApp extends Pick<LoadedApp, "inputs"> {
-  /** A hash of only the app's own sources and kubelatch's version, which costs a reload nothing. */
+  /** A hash of only the app's own sources and kubelatch's version, which is quick enough to compute on each reload. */
   build: string;
   entry: string;
   outfile: string;
@@ -92,12 +92,13 @@ export function compileError(failure: BuildFailure, folder: string): Error {
 
 function describe({ text, location }: Message, folder: string): string {
   const missing = /^Could not resolve "(.)/.exec(text)?.[1];
-  const fix = missing && (/[./]/.test(missing) ? ". Check the path" : ". Install the package with npm install");
+  let fix = "";
+  if (missing) fix = /[./]/.test(missing) ? ". Check the path" : ". Install the package with npm install";
   if (!location) return text;
   const { file, line, column, lineText } = location;
   // esbuild counts bytes from 0, and editors count characters from 1.
   const character = Buffer.from(lineText).subarray(0, column).toString().length + 1;
-  return `${resolve(folder, file)}:${line}:${character}: ${text}${fix ?? ""}\n    ${lineText.trim()}`.trimEnd();
+  return `${resolve(folder, file)}:${line}:${character}: ${text}${fix}\n    ${lineText.trim()}`.trimEnd();
 }
 
 /** Runs a compiled app's top level in this process. */

@@ -2,16 +2,8 @@
 import { Command } from "commander";
 import { printableLines, runCommand } from "../../shared/util/command.ts";
 import { VERSION } from "../build/version.ts";
-import { inCommanderForm } from "./arguments.ts";
-import { addBuild } from "./commands/build.ts";
-import { examples } from "./commands/common.ts";
-import { addDev } from "./commands/dev.ts";
-import { addDiff } from "./commands/diff.ts";
-import { addExplain } from "./commands/explain.ts";
-import { addHosts } from "./commands/hosts.ts";
-import { addInit } from "./commands/init.ts";
-import { addManifests } from "./commands/manifests.ts";
-import { addResync } from "./commands/resync.ts";
+import { addCommands } from "./commands.ts";
+import { examples } from "./options.ts";
 
 const program = new Command("kubelatch")
   .description("Level-triggered Kubernetes controllers as stateless TypeScript functions")
@@ -29,6 +21,20 @@ const program = new Command("kubelatch")
     ),
   );
 
-for (const add of [addInit, addDev, addExplain, addDiff, addHosts, addBuild, addManifests, addResync]) add(program);
+addCommands(program);
+
+const BEFORE_COMMAND = /^(?:-[no]|--(?:namespace|context|kubeconfig|output)(?:$|=))/;
+
+/** Rewrites two of kubectl's spellings that commander lacks: `-n=shop`, and `-n shop` before the command. */
+function inCommanderForm(given: string[]): string[] {
+  const args = given.flatMap((word) => /^(-[nocl])=(.*)/s.exec(word)?.slice(1) ?? word);
+  const leadingFlags: string[] = [];
+  while (args[0] && BEFORE_COMMAND.test(args[0])) {
+    const valueIsNextWord = /^(-.|--\w+)$/.test(args[0]);
+    leadingFlags.push(...args.splice(0, valueIsNextWord ? 2 : 1));
+  }
+  const command = args.splice(0, 1);
+  return [...command, ...leadingFlags, ...args];
+}
 
 await runCommand(() => program.parseAsync(inCommanderForm(process.argv.slice(2)), { from: "user" }));

@@ -18,20 +18,20 @@ export async function printManifests(
   // What the app logs as it loads would otherwise reach kubectl as YAML.
   globalThis.console = new console.Console(process.stderr);
   const { app } = await loadApp(file);
-  const made = make(app, flags);
-  const text = format === "json" ? toJsonText(made) : toYamlText(made);
+  const manifests = make(app, flags);
+  const text = format === "json" ? toJsonText(manifests) : toYamlText(manifests);
   // The app may have left timers or sockets behind, which would keep the process alive.
   process.stdout.write(text, () => process.exit(0));
 }
 
-function toYamlText(made: object[] | string): string {
-  return typeof made === "string" ? made : toYaml(made);
+function toYamlText(manifests: object[] | string): string {
+  return typeof manifests === "string" ? manifests : toYaml(manifests);
 }
 
 /** Kubernetes objects as the List that kubectl prints and takes. Any other document is printed as it is. */
-function toJsonText(made: object[] | string): string {
-  if (typeof made === "string")
+function toJsonText(manifests: object[] | string): string {
+  if (typeof manifests === "string")
     throw new SetupError("this kind is plain text, and has no JSON form. Leave out -o json");
-  const plain = made.length === 1 && !made.some((document) => "apiVersion" in document);
-  return `${printableJson(plain ? made[0] : { apiVersion: "v1", kind: "List", items: made })}\n`;
+  const plain = manifests.length === 1 && !manifests.some((document) => "apiVersion" in document);
+  return `${printableJson(plain ? manifests[0] : { apiVersion: "v1", kind: "List", items: manifests })}\n`;
 }

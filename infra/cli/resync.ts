@@ -38,14 +38,15 @@ export async function resync({
   }
   const answer = jsonOf(reply.body);
   if (reply.status !== 202 || !isObject(answer) || typeof answer.queued !== "number") {
-    const said = describeAnswer(reply, headers["x-amz-security-token"] ?? headers.authorization?.split(" ").at(-1));
+    // The credential is passed so that it is masked if the answer quotes it.
+    const credential = headers["x-amz-security-token"] ?? headers.authorization?.split(" ").at(-1);
+    const said = describeAnswer(reply, credential);
     throw new SetupError(`${url.origin} answered ${said}${adviceFor(reply.status)}`);
   }
   const { queued } = answer;
-  if (output) return console.log(JSON.stringify({ queued }));
-  console.log(
-    queued === 0 ? "queued 0 wake-ups: no object matches" : `queued ${queued} wake-up${queued > 1 ? "s" : ""}`,
-  );
+  if (output) console.log(JSON.stringify({ queued }));
+  else if (queued === 0) console.log("queued 0 wake-ups: no object matches");
+  else console.log(`queued ${queued} wake-up${queued > 1 ? "s" : ""}`);
 }
 
 function endpointOf(base: string | undefined): URL {

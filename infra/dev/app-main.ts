@@ -1,56 +1,84 @@
-// The process that runs one build of the app. It is started before it is needed, so that a reload finds it warm.
+// The process that runs one build of the app. It is started before it is needed, so that a reload need not wait
+// for Node and the library to load.
 import "../../shared/index.ts";
 import "../../shared/kube/credentials/kubeconfig.ts";
 import type { App } from "../../shared/define/app.ts";
 import { readAppSettings } from "../../shared/define/variables.ts";
+import type { AppOptions } from "../../shared/hosts/local-passes.ts";
 import { type Host, surviveRejections } from "../../shared/hosts/process.ts";
 import { startRun } from "../../shared/hosts/run.ts";
 import { pickControllers } from "../../shared/hosts/settings.ts";
+import { startWatch } from "../../shared/hosts/watch.ts";
+import { startWork } from "../../shared/hosts/work.ts";
+import { planOf } from "../../shared/sources/watch/plan.ts";
 import { messageOf } from "../../shared/util/text.ts";
 import { evaluateApp, placeOf } from "../build/load-app.ts";
-import { factsOf } from "./app-facts.ts";
-import { observe } from "./app-news.ts";
-import type { News, Order } from "./protocol.ts";
-import { startSplit } from "./sqs.ts";
+import { reportingOptions } from "./app-events.ts";
+import { summarizeApp } from "./app-summary.ts";
+import type { AppCommand, AppEvent, StartOptions } from "./protocol.ts";
 
-const HEARTBEAT = 1000;
+const HEARTBEAT_INTERVAL = 1000;
 
 let inputs: string[] = [];
 let app: App | undefined;
 let host: Host | undefined;
 
-function tell(news: News): void {
-  // With a callback, a closed channel is no uncaught error.
-  process.send?.(news, () => {});
+function send(event: AppEvent): void {
+  // Without a callback, sending on a closed channel would raise an uncaught error.
+  process.send?.(event, () => {});
 }
 
-function fail(error: unknown): void {
-  tell({ type: "failed", message: [placeOf(error, inputs), messageOf(error)].filter(Boolean).join(": ") });
+function reportFailure(error: unknown): void {
+  send({ type: "failed", message: [placeOf(error, inputs), messageOf(error)].filter(Boolean).join(": ") });
 }
 
-async function obey(order: Order): Promise<void> {
-  if (order.type === "load") {
-    Object.assign(process.env, order.env);
-    inputs = order.compiled.inputs;
-    app = await evaluateApp(order.compiled);
-    // A missing setting must be found while the last good code still runs.
-    for (const each of pickControllers(app, order.settings).controllers) readAppSettings(app, each, process.env);
-    tell({ type: "loaded", facts: factsOf(app, order.compiled) });
-  } else if (order.type === "start" && app) {
-    const { settings, build, env, checkpoint } = order.launch;
-    Object.assign(process.env, env);
-    const options = { ...observe(app, settings, tell), app, settings, build };
-    surviveRejections(options.log);
-    host = await (settings.LATCH_QUEUE_URL ? startSplit(options, checkpoint) : startRun(options));
-    tell({ type: "started", port: host.port });
-    throw await host.failed;
-  } else {
-    await host?.stop();
-    process.exit(0);
-  }
+async function load({ compiled, settings, env }: Extract<AppCommand, { type: "load" }>): Promise<void> {
+  Object.assign(process.env, env);
+  inputs = compiled.inputs;
+  app = await evaluateApp(compiled);
+  // Read the settings now, so that a missing one is reported while the previous build still runs.
+  for (const controller of pickControllers(app, settings).controllers) readAppSettings(app, controller, process.env);
+  send({ type: "loaded", summary: summarizeApp(app, compiled) });
 }
 
-process.on("uncaughtException", fail);
-process.on("message", (order: Order) => obey(order).catch(fail));
-setInterval(() => tell({ type: "alive" }), HEARTBEAT);
+/** Starts the host, and rejects if it fails later. */
+async function start(app: App, { settings, build, env, checkpoint }: StartOptions): Promise<void> {
+  Object.assign(process.env, env);
+  const options = { ...reportingOptions(app, settings, send), app, settings, build };
+  surviveRejections(options.log);
+  host = settings.LATCH_QUEUE_URL ? await startOnSqs(options, checkpoint) : await startRun(options);
+  send({ type: "started", port: host.port });
+  throw await host.failed;
+}
+
+async function handle(command: AppCommand): Promise<void> {
+  if (command.type === "load") return load(command);
+  if (command.type === "start" && app) return start(app, command.options);
+  await host?.stop();
+  process.exit(0);
+}
+
+process.on("uncaughtException", reportFailure);
+process.on("message", (command: AppCommand) => handle(command).catch(reportFailure));
+setInterval(() => send({ type: "heartbeat" }), HEARTBEAT_INTERVAL);
 if (process.argv.includes("--sqs")) await import("../../shared/queue/sqs/sdk.ts");
+
+/** Starts a worker, whose port is the host's, and a watcher, joined by the queues that the settings name. */
+async function startOnSqs(options: AppOptions, checkpoint: boolean): Promise<Host> {
+  const { app, build, log, settings } = options;
+  const worker = await startWork(options);
+  const watcher = await startWatch({
+    plan: planOf(app, build),
+    settings: { ...settings, LATCH_STATE_NAMESPACE: "default" },
+    log,
+    checkpoint,
+  });
+  return {
+    port: worker.port,
+    problems: () => [...watcher.problems(), ...worker.problems()],
+    failed: Promise.race([watcher.failed, worker.failed]),
+    async stop() {
+      await Promise.all([watcher.stop(), worker.stop()]);
+    },
+  };
+}

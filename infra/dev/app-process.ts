@@ -6,9 +6,9 @@ import { fileURLToPath } from "node:url";
 import { pause } from "../../shared/util/alarm.ts";
 import { formatDuration } from "../../shared/util/duration.ts";
 import { SetupError } from "../../shared/util/setup-error.ts";
-import { spawnGuarded } from "../local/processes.ts";
+import { howItEnds, spawnGuarded } from "../local/processes.ts";
 import type { Output } from "./output.ts";
-import type { News, Order } from "./protocol.ts";
+import type { AppCommand, AppEvent } from "./protocol.ts";
 
 const MAIN = fileURLToPath(new URL("./app-main.js", import.meta.url));
 /** The inspector's port is taken by this process, so the app's gets a free one, and prints it. */
@@ -16,56 +16,53 @@ const NODE_FLAGS = [...process.execArgv, ...(url() ? ["--inspect=127.0.0.1:0"] :
 const LONGEST_LINE = 65_536;
 const REPLY_TIMEOUT = 60_000;
 
-/** A process for one build of the app. Whatever that does, it reaches us only as news and as lines of text. */
+/** A child process that runs one build of the app, so that the app's code cannot crash or block `kubelatch dev`. */
 export class AppProcess {
-  /** Why it is of no further use, once that is so. */
-  fault: string | undefined;
-  /** How often it has been looked at since its last sign of life. A clock would count a laptop's sleep too. */
-  silence = 0;
+  /** Why the process failed or ended. Unset while it is usable. */
+  failure: string | undefined;
+  /** Health checks since its last message. It is a count because elapsed time would include a laptop's sleep. */
+  checksSinceMessage = 0;
   readonly #process: ChildProcessWithoutNullStreams;
   readonly #replies = new EventEmitter();
   readonly #exited: Promise<void>;
 
   constructor(output: Output, sqs: boolean) {
     const env = { ...process.env, AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true" };
-    this.#process = spawnGuarded(process.execPath, [...NODE_FLAGS, MAIN, ...(sqs ? ["--sqs"] : [])], env, "ipc");
-    this.#process.on("message", (news: News) => this.#hear(news, output));
+    const args = [...NODE_FLAGS, MAIN];
+    if (sqs) args.push("--sqs");
+    this.#process = spawnGuarded(process.execPath, args, env, "ipc");
+    this.#process.on("message", (event: AppEvent) => this.#onEvent(event, output));
     for (const stream of ["stdout", "stderr"] as const) {
       void eachLine(this.#process[stream], (line) => output.text(line, stream));
     }
-    this.#exited = new Promise<string>((resolve) => {
-      this.#process.on("error", (error) => resolve(`could not be started (${error.message})`));
-      this.#process.on("exit", (code, signal) =>
-        resolve(signal ? `was killed by ${signal}` : `exited with code ${code}`),
-      );
-    }).then((how) => this.#end(`the app's process ${how}`));
+    this.#exited = howItEnds(this.#process, "exit").then((how) => this.#markFailed(`the app's process ${how}`));
   }
 
   /**
-   * Gives an order, and waits for its reply. If the process fails or ends first, that is a `SetupError`.
-   * The app's own code may keep it from ever replying, so it is ended once `outdated` says so, or after a time.
+   * Sends a command, and waits for its reply. If the process fails or ends first, that is a `SetupError`.
+   * The app's own code may keep it from ever replying, so it is killed once `outdated` is true, or on a timeout.
    */
-  async ask<Type extends "loaded" | "started">(
-    order: Order,
+  async request<Type extends "loaded" | "started">(
+    command: AppCommand,
     reply: Type,
     outdated: () => boolean,
-  ): Promise<Extract<News, { type: Type }>> {
-    this.#process.send(order, () => {});
+  ): Promise<Extract<AppEvent, { type: Type }>> {
+    this.#process.send(command, () => {});
     const deadline = Date.now() + REPLY_TIMEOUT;
-    const late = `the app did not ${order.type} within ${formatDuration(REPLY_TIMEOUT)}. Look for a loop or an await outside the controllers`;
-    const patience = setInterval(() => {
-      if (outdated()) this.#abandon("a file was saved again");
-      else if (Date.now() >= deadline) this.#abandon(late);
+    const timedOut = `the app did not ${command.type} within ${formatDuration(REPLY_TIMEOUT)}. Look for a loop or an await outside the controllers`;
+    const watchdog = setInterval(() => {
+      if (outdated()) this.#kill("a file was saved again");
+      else if (Date.now() >= deadline) this.#kill(timedOut);
     }, 100);
-    const [news] = this.fault ? [] : await once(this.#replies, "reply");
-    clearInterval(patience);
-    if (news?.type !== reply) throw new SetupError(this.fault);
-    return news;
+    const [event] = this.failure ? [] : await once(this.#replies, "reply");
+    clearInterval(watchdog);
+    if (event?.type !== reply) throw new SetupError(this.failure);
+    return event;
   }
 
   /** Gives running passes `grace` milliseconds. Resolves once the process is gone. */
   async stop(grace: number): Promise<void> {
-    this.#process.send({ type: "stop" } satisfies Order, () => {});
+    this.#process.send({ type: "stop" } satisfies AppCommand, () => {});
     const gone = new AbortController();
     await Promise.race([this.#exited, pause(grace, gone.signal)]);
     gone.abort();
@@ -73,37 +70,55 @@ export class AppProcess {
     await this.#exited;
   }
 
-  /** Ends it at once, with `fault` as the answer to what it was asked. */
-  #abandon(fault: string): void {
-    this.#end(fault);
+  /** Kills the process at once. A pending `request` rejects with `failure`. */
+  #kill(failure: string): void {
+    this.#markFailed(failure);
     this.#process.kill("SIGKILL");
   }
 
-  #end(fault: string): void {
-    this.fault ??= fault;
+  #markFailed(failure: string): void {
+    this.failure ??= failure;
     this.#replies.emit("reply");
   }
 
-  #hear(news: News, output: Output): void {
-    if (this.fault) return;
-    this.silence = 0;
-    if (news?.type === "loaded" || news?.type === "started") this.#replies.emit("reply", news);
-    else if (news?.type === "failed") this.#abandon(news.message);
-    else if (news?.type === "log") output.text(news.text);
-    else if (news?.type === "began") output.board.began(news.subject, Date.now());
-    else if (news?.type === "ended") output.pass(news.pass);
+  #onEvent(event: AppEvent, output: Output): void {
+    if (this.failure) return;
+    this.checksSinceMessage = 0;
+    // The app's own code may call `process.send` with anything, null included.
+    switch (event?.type) {
+      case "loaded":
+      case "started":
+        this.#replies.emit("reply", event);
+        break;
+      case "failed":
+        this.#kill(event.message);
+        break;
+      case "log":
+        output.text(event.text);
+        break;
+      case "began":
+        output.table.began(event.subject, Date.now());
+        break;
+      case "ended":
+        output.pass(event.pass);
+        break;
+    }
   }
 }
 
-async function eachLine(stream: Readable, take: (line: string) => void): Promise<void> {
+/** Unlike `readline`, this cuts a line that never ends, so that the app cannot fill our memory. */
+async function eachLine(stream: Readable, onLine: (line: string) => void): Promise<void> {
   let rest = "";
   for await (const text of stream.setEncoding("utf8")) {
     const lines = (rest + text).split(/\r?\n/);
     rest = lines.pop() ?? "";
-    if (rest.length > LONGEST_LINE) [lines[lines.length], rest] = [rest, ""];
-    for (const line of lines) take(line);
-    // A flood of output slows the app, not the view.
+    if (rest.length > LONGEST_LINE) {
+      lines.push(rest);
+      rest = "";
+    }
+    for (const line of lines) onLine(line);
+    // Pausing applies backpressure, so a flood of output slows the app rather than the screen.
     await pause(10);
   }
-  if (rest) take(rest);
+  if (rest) onLine(rest);
 }

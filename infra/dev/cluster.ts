@@ -9,7 +9,7 @@ import type { ClusterFlags } from "../terminal/flags.ts";
 
 export interface DevCluster {
   api: Api;
-  /** Whether it is the user's own, and outlives us. Otherwise it is `plane`. */
+  /** Whether it is the user's own cluster. If not, `plane` is the local control plane that we started. */
   existing: boolean;
   plane?: ControlPlane;
   /** A value for KUBECONFIG that leads to it. */
@@ -38,11 +38,11 @@ export async function localCluster(plane: ControlPlane, namespace = "default"): 
   };
 }
 
-/** The cluster that the flags name. `folder` takes a file that holds no credentials. */
+/** The cluster that the flags name. A kubeconfig that only selects the context is written to `folder`. */
 export async function existingCluster(flags: ClusterFlags, folder: string): Promise<DevCluster> {
   const { api, context, namespace } = await openCluster(flags);
   // The context is pinned, or a reload after `kubectl config use-context` would move to another cluster. The pin goes
-  // at both ends, since kubectl heeds the first file and @kubernetes/client-node the last.
+  // at both ends, since kubectl uses the first file and @kubernetes/client-node the last.
   const pin = join(folder, "context.json");
   await writeFile(pin, JSON.stringify({ apiVersion: "v1", kind: "Config", "current-context": context }));
   return {

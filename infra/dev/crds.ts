@@ -1,13 +1,13 @@
 import type { Api } from "../../shared/kube/api.ts";
 import { CRD, checkCrds, installCrds, type Manifest } from "../local/apply.ts";
-import { setSource } from "../local/apply-files.ts";
+import { setSource } from "../local/manifest-files.ts";
 import type { Output } from "./output.ts";
-import type { AppFacts } from "./protocol.ts";
+import type { AppSummary } from "./protocol.ts";
 
-/** Where CRDs come from. Of namesakes, `--apply` wins over the app, and the app over `--crds`. */
+/** Where CRDs come from. Where names collide, `--apply` wins over the app, and the app over `--crds`. */
 interface Sources {
-  standIns: Manifest[];
-  app: AppFacts["crds"];
+  fallbacks: Manifest[];
+  app: AppSummary["crds"];
   applied: Manifest[];
 }
 
@@ -17,7 +17,7 @@ export class Crds {
   readonly #existing: boolean;
   readonly #output: Output;
   readonly #installed = new Map<string, string>();
-  #sources: Sources = { standIns: [], app: [], applied: [] };
+  #sources: Sources = { fallbacks: [], app: [], applied: [] };
 
   constructor({ api, existing }: { api: Api; existing: boolean }, output: Output) {
     this.#api = api;
@@ -28,13 +28,15 @@ export class Crds {
   /** Installs those that have changed. If the server's dry run refuses any, none is touched. */
   async update(change: Partial<Sources>): Promise<void> {
     const sources = { ...this.#sources, ...change };
-    for (const { crd, place } of sources.app) setSource(crd, place);
-    const ranked = [...sources.standIns, ...sources.app.map(({ crd }) => crd), ...sources.applied];
+    for (const { crd, location } of sources.app) setSource(crd, location);
+    const byPrecedence = [...sources.fallbacks, ...sources.app.map(({ crd }) => crd), ...sources.applied];
     const changed: Manifest[] = [];
-    for (const [name, crd] of new Map(ranked.map((each) => [each.metadata.name, each]))) {
+    for (const [name, crd] of new Map(byPrecedence.map((each) => [each.metadata.name, each]))) {
       if (this.#installed.get(name) === JSON.stringify(crd)) continue;
-      const real = this.#existing && sources.standIns.includes(crd) && (await this.#api.get(CRD, { name }));
-      if (!real) changed.push(crd);
+      // A CRD from `--crds` must not replace the one that an existing cluster already has.
+      const onlyIfAbsent = this.#existing && sources.fallbacks.includes(crd);
+      if (onlyIfAbsent && (await this.#api.get(CRD, { name }))) continue;
+      changed.push(crd);
     }
     if (changed.length > 0) this.#output.note(`Installing ${changed.length} CRD${changed.length === 1 ? "" : "s"}`);
     if (changed.length > 1) await checkCrds(this.#api, changed);

@@ -1,22 +1,23 @@
 import { once } from "node:events";
 import { realpath } from "node:fs/promises";
 import { devNull, tmpdir } from "node:os";
+import { readSettings, type Settings } from "../../shared/hosts/settings.ts";
 import { isDnsLabel } from "../../shared/kube/names.ts";
 import { pause } from "../../shared/util/alarm.ts";
 import { SetupError } from "../../shared/util/setup-error.ts";
 import { type ControlPlane, startControlPlane } from "../local/control-plane.ts";
 import { simulatePods } from "../local/pods.ts";
 import { makeScratch, type Scratch } from "../local/processes.ts";
+import type { LocalSqs } from "../local/sqs.ts";
 import type { ClusterFlags } from "../terminal/flags.ts";
 import { type DevCluster, existingCluster, localCluster } from "./cluster.ts";
 import { Compiler } from "./compiler.ts";
 import { Crds } from "./crds.ts";
-import { devSettings, forgetAws } from "./environment.ts";
 import { Output } from "./output.ts";
-import { holdPort } from "./port.ts";
-import { followSaves } from "./reload.ts";
-import { Runner } from "./runner.ts";
+import { startProxy } from "./port.ts";
+import { reloadOnSave } from "./reload.ts";
 import { type SampleOptions, Samples } from "./samples.ts";
+import { Supervisor } from "./supervisor.ts";
 import { welcomeTo } from "./welcome.ts";
 
 export interface DevOptions extends SampleOptions, ClusterFlags {
@@ -30,12 +31,12 @@ export interface DevOptions extends SampleOptions, ClusterFlags {
 interface Started {
   scratch?: Scratch;
   plane?: Promise<ControlPlane>;
-  runner?: Runner;
+  supervisor?: Supervisor;
   pods?: { stop(): Promise<void> };
 }
 
 /** How long running passes get to finish. */
-const GRACE = 2000;
+const GRACE_PERIOD = 2000;
 
 /** Runs an app, reloading it on each save, until told to stop, and then ends the process. */
 export async function dev(options: DevOptions): Promise<void> {
@@ -44,7 +45,7 @@ export async function dev(options: DevOptions): Promise<void> {
   const stopping = new AbortController();
   const stop = (): void => stopping.abort();
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"]) process.on(signal, stop);
-  // Any failure to print means that the reader or the terminal has gone, and the cluster must still be cleared away.
+  // A write error means that the pipe or the terminal has closed. Stop in order, so that the cluster is deleted.
   process.stdout.removeAllListeners("error").on("error", stop);
 
   const started: Started = {};
@@ -54,7 +55,9 @@ export async function dev(options: DevOptions): Promise<void> {
   } finally {
     stop();
     output.close();
-    await Promise.allSettled([started.runner?.stop(GRACE), Promise.race([started.pods?.stop(), pause(GRACE)])]);
+    const appStopped = started.supervisor?.stop(GRACE_PERIOD);
+    const podsStopped = Promise.race([started.pods?.stop(), pause(GRACE_PERIOD)]);
+    await Promise.allSettled([appStopped, podsStopped]);
     const plane = await started.plane?.catch(() => undefined);
     await Promise.all([plane?.stop(), started.scratch?.remove()]);
   }
@@ -70,10 +73,10 @@ function checkFlags(flags: ClusterFlags): void {
   }
 }
 
-/** Starts everything and follows saves. A fault before the app has first started ends the command. */
+/** Starts everything and reloads on each save. An error before the app has first started ends the command. */
 async function run(options: DevOptions, output: Output, started: Started, signal: AbortSignal): Promise<void> {
   const settings = devSettings(options.namespace);
-  if (options.sqs) forgetAws();
+  if (options.sqs) hideAwsSettings();
   started.scratch = await makeScratch(tmpdir(), "kubelatch-dev-");
   const folder = await realpath(started.scratch.path);
   const existing = options.context || options.kubeconfig ? await existingCluster(options, folder) : undefined;
@@ -81,29 +84,33 @@ async function run(options: DevOptions, output: Output, started: Started, signal
   process.env.KUBECONFIG = existing?.kubeconfig ?? devNull;
 
   output.note(`Loading ${options.app}`);
-  const sqs = options.sqs ? await (await import("../local/sqs.ts")).startLocalSqs() : undefined;
+  let sqs: LocalSqs | undefined;
+  if (options.sqs) {
+    const { startLocalSqs } = await import("../local/sqs.ts");
+    sqs = await startLocalSqs();
+  }
   signal.throwIfAborted();
-  const runner = new Runner({ settings, output, sqs, checkpoint: !existing });
-  started.runner = runner;
+  const supervisor = new Supervisor({ settings, output, sqs, checkpoint: !existing });
+  started.supervisor = supervisor;
   const compiler = new Compiler(options.app, folder);
-  const first = await runner.load(await compiler.compile(), () => false);
+  const first = await supervisor.load(await compiler.compile(), () => false);
   const samples = new Samples(options, output);
   await samples.readAll();
-  await holdPort(settings, runner);
+  await startProxy(settings, supervisor);
 
   async function serve(cluster: DevCluster): Promise<void> {
     process.env.KUBECONFIG = cluster.kubeconfig;
     const crds = new Crds(cluster, output);
-    // The garbage collector is slow to notice later CRDs, and the app may watch one that it does not define.
-    await crds.update({ ...samples.crds, app: first.facts.crds });
+    // Install every CRD first: the garbage collector is slow to notice later ones, and the app may watch any of them.
+    await crds.update({ ...samples.crds, app: first.summary.crds });
     if (cluster.plane) {
       await cluster.plane.startControllerManager();
       started.pods = await simulatePods(cluster.api, { onProblem: (message) => output.note(message, "yellow") });
     }
-    output.welcome(welcomeTo(cluster, first.facts, { sqs: options.sqs, namespaces: settings.LATCH_NAMESPACES }));
-    await runner.start(first, () => false);
+    output.welcome(welcomeTo(cluster, first.summary, { sqs: options.sqs, namespaces: settings.LATCH_NAMESPACES }));
+    await supervisor.start(first, () => false);
     await samples.applyAll(cluster);
-    await followSaves({ cluster, compiler, crds, output, runner, samples }, first.compiled, signal);
+    await reloadOnSave({ cluster, compiler, crds, output, supervisor, samples }, first.compiled, signal);
   }
 
   signal.throwIfAborted();
@@ -113,6 +120,28 @@ async function run(options: DevOptions, output: Output, started: Started, signal
   }
   started.plane = startControlPlane({ controllerManager: false, onProgress: (line) => output.note(line), signal });
   const plane = await started.plane;
-  const death = await Promise.race([plane.exited, localCluster(plane, options.namespace).then(serve)]);
-  if (death) throw new SetupError(`the local control plane has stopped: ${death.message}`);
+  const failure = await Promise.race([plane.exited, localCluster(plane, options.namespace).then(serve)]);
+  if (failure) throw new SetupError(`the local control plane has stopped: ${failure.message}`);
+}
+
+/** The settings that name no outside system. The others are meant for a real deployment, and are ignored. */
+const LOCAL_SETTING = /^LATCH_(HOST|CONTROLLERS|NAMESPACES|CONCURRENCY|TIMEOUT|WATCH_TIMEOUT|RESYNC|LOG_LEVEL|TOKEN)$/;
+
+/** The settings that `kubelatch dev` uses. `namespace` overrides LATCH_NAMESPACES. */
+function devSettings(namespace: string | undefined): Settings {
+  const local = Object.entries(process.env).filter(([name]) => LOCAL_SETTING.test(name));
+  const settings = readSettings({ ...Object.fromEntries(local), PORT: process.env.PORT?.trim() || "0" });
+  return namespace ? { ...settings, LATCH_NAMESPACES: [namespace] } : settings;
+}
+
+/** Hides the user's AWS variables and files from every SDK client and process that is made from now on. */
+function hideAwsSettings(): void {
+  for (const name of Object.keys(process.env)) {
+    if (name.startsWith("AWS_")) delete process.env[name];
+  }
+  Object.assign(process.env, {
+    AWS_CONFIG_FILE: devNull,
+    AWS_SHARED_CREDENTIALS_FILE: devNull,
+    AWS_EC2_METADATA_DISABLED: "true",
+  });
 }

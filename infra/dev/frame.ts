@@ -3,16 +3,15 @@ import stringWidth from "string-width";
 import wrapAnsi from "wrap-ansi";
 import { printable } from "../../shared/util/text.ts";
 import { paint } from "../terminal/paint.ts";
-import type { Row } from "./board.ts";
-import { fit } from "./fit.ts";
-import { renderTable, type Space } from "./table.ts";
+import type { Row } from "./rows.ts";
+import { fit, renderTable, type Size } from "./table.ts";
 
 export interface View {
   /** Says which cluster this is. */
   title: string;
-  /** What to keep in mind about it. */
+  /** A one-line warning about the cluster. */
   caution: string;
-  /** The namespace that goes without saying. */
+  /** The default namespace, which rows do not name. */
   namespace: string;
   problems: string[];
   rows: Row[];
@@ -31,21 +30,20 @@ export interface Frame {
 }
 
 /** All that the screen shows, for a terminal of any size. */
-export function renderFrame(view: View, { columns, rows }: Space, now: number): Frame {
+export function renderFrame(view: View, { columns, rows }: Size, now: number): Frame {
   const whole = printable(view.title);
   const needed = wrapAnsi(whole, columns, { hard: true, wordWrap: false, trim: false }).split("\n").length;
-  const [title, titleRows] = needed < rows ? [whole, needed] : [fit(whole, columns), 1];
+  const titleFits = needed < rows;
+  const title = titleFits ? whole : fit(whole, columns);
+  const titleRows = titleFits ? needed : 1;
 
   const height = rows - titleRows;
   const caution = height >= 10 ? [paint("dim", view.caution)] : [];
-  const problems = renderProblems(view, { columns, rows: Math.max(Math.floor(height / 2), Math.min(height - 1, 4)) });
+  const problemRows = Math.max(Math.floor(height / 2), Math.min(height - 1, 4));
+  const problems = renderProblems(view, { columns, rows: problemRows });
   const left = height - caution.length - problems.length - 1;
-  const table = renderTable(
-    view.rows,
-    view.namespace,
-    { columns, rows: Math.max(Math.ceil(left * 0.6), Math.min(left, 5), 0) },
-    now,
-  );
+  const tableRows = Math.max(Math.ceil(left * 0.6), Math.min(left, 5), 0);
+  const table = renderTable(view.rows, view.namespace, { columns, rows: tableRows }, now);
   const room = left - table.length;
   const lines = room > 0 ? view.lines.slice(-room) : [];
 
@@ -55,15 +53,15 @@ export function renderFrame(view: View, { columns, rows }: Space, now: number): 
   return { title, titleRows, body: body.map((line) => fit(line, columns)) };
 }
 
-function renderProblems({ problems, keys }: View, { columns, rows }: Space): string[] {
+function renderProblems({ problems, keys }: View, { columns, rows }: Size): string[] {
   const here = process.cwd() + sep;
   const lines = problems
     .flatMap((problem) => problem.split("\n"))
     .slice(0, rows + 1)
-    .map((line) => printable((line.startsWith(here) ? line.slice(here.length) : line).slice(0, columns * rows + 1)))
+    .map((line) => (line.startsWith(here) ? line.slice(here.length) : line))
+    .map((line) => printable(line.slice(0, columns * rows + 1)))
     .flatMap((line) => wrapAnsi(line, columns, { hard: true }).split("\n"));
   const more = keys ? "… press l for the rest" : "… the rest is printed on exit";
-  return (lines.length > rows ? [...lines.slice(0, Math.max(rows - 1, 0)), more] : lines).map((line) =>
-    paint("red", line),
-  );
+  const shown = lines.length > rows ? [...lines.slice(0, Math.max(rows - 1, 0)), more] : lines;
+  return shown.map((line) => paint("red", line));
 }

@@ -2,9 +2,9 @@ import { formatKey, type Outcome } from "../../shared/reconcile/common/outcome.t
 import { formatDuration } from "../../shared/util/duration.ts";
 import { printable, truncate } from "../../shared/util/text.ts";
 import { paint, type Style } from "../terminal/paint.ts";
-import { Board } from "./board.ts";
 import { renderFrame, type View } from "./frame.ts";
-import type { PassEnd } from "./protocol.ts";
+import type { PassSummary } from "./protocol.ts";
+import { RowStore } from "./rows.ts";
 import { hasScreen, Screen } from "./screen.ts";
 
 const OUTCOME_STYLES: Record<Outcome["type"], Style> = {
@@ -28,7 +28,7 @@ export type Welcome = Pick<View, "title" | "caution" | "namespace"> & {
 
 /** All that `kubelatch dev` prints: plain lines, which on a terminal go below the live table. */
 export class Output {
-  readonly board = new Board();
+  readonly table = new RowStore();
   readonly #problems = new Map<string, string>();
   readonly #recent: string[] = [];
   /** How many lines have come while the table hid the ordinary screen. */
@@ -46,9 +46,9 @@ export class Output {
     this.#print(linesOf(kept).map(printable), stream);
   }
 
-  pass(pass: PassEnd): void {
+  pass(pass: PassSummary): void {
     const { key, outcome, state, why, duration, frames } = pass;
-    this.board.ended(pass);
+    this.table.ended(pass);
     const parts = [
       paint("dim", new Date().toTimeString().slice(0, 8)),
       printable(`${key.controller} ${formatKey(key)}`),
@@ -60,15 +60,15 @@ export class Output {
     this.#print([parts.filter(Boolean).join(" "), ...frames.map((frame) => paint("dim", frame))]);
   }
 
-  /** Prints a fault, and keeps it on the screen until it is resolved. */
+  /** Prints a problem, and keeps it on the screen until it is resolved. */
   problem(id: string, text: string): void {
     const lines = linesOf(text);
     this.#problems.set(id, lines.join("\n"));
     this.#print(lines.map((line) => paint("red", line)));
   }
 
-  /** As `problem`, for a fault that may have been printed already. */
-  remind(id: string, text: string): void {
+  /** As `problem`, but prints nothing if the same text is already shown. */
+  problemOnce(id: string, text: string): void {
     if (this.#problems.get(id) !== linesOf(text).join("\n")) this.problem(id, text);
   }
 
@@ -83,33 +83,33 @@ export class Output {
     const view = (): View => ({
       ...heading,
       problems: [...this.#problems.values()],
-      rows: this.board.rows,
+      rows: this.table.rows,
       lines: this.#recent,
       keys: process.stdin.isTTY,
     });
     this.#screen = new Screen({
-      render: (space) => renderFrame(view(), space, Date.now()),
+      render: (size) => renderFrame(view(), size, Date.now()),
       onHide: (asked) => this.#catchUp(asked ? [...lines, paint("dim", "Press l for the table")] : []),
     });
   }
 
-  /** Restores the terminal, and prints nothing after `farewell`: what fails while the cluster goes away is no news. */
-  close(farewell?: string): void {
+  /** Restores the terminal, and prints nothing after `lastLine`, as errors are expected while the cluster stops. */
+  close(lastLine?: string): void {
     this.#screen?.close();
-    if (farewell) this.note(farewell);
+    if (lastLine) this.note(lastLine);
     this.#muted = true;
   }
 
-  /** Prints what the table hid, then `ending`, and then the faults that stand, whole. */
+  /** Prints the lines that came while the table was shown, then `ending`, then each unresolved problem in full. */
   #catchUp(ending: string[]): void {
     const missed = this.#unseen > 0 ? this.#recent.slice(-this.#unseen) : [];
     const lost = this.#unseen - missed.length;
-    const faults = [...this.#problems.values()].flatMap(linesOf).map((line) => paint("red", line));
+    const problems = [...this.#problems.values()].flatMap(linesOf).map((line) => paint("red", line));
     const lines = [
       ...(lost > 0 ? [paint("dim", `(${lost} lines were not kept)`)] : []),
       ...missed,
       ...ending,
-      ...faults,
+      ...problems,
     ];
     this.#unseen = 0;
     process.stdout.write(lines.map((line) => `${line}\n`).join(""));

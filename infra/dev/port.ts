@@ -5,12 +5,13 @@ import { type Listening, listen } from "../../shared/http/listen.ts";
 import { pause } from "../../shared/util/alarm.ts";
 
 /** How long a request waits for a host. */
-const PATIENCE = 10_000;
+const HOST_WAIT_TIMEOUT = 10_000;
 
 /** Holds `PORT` for the whole run, and passes each request to whichever host is running. During a reload it waits. */
-export function holdPort({ LATCH_HOST, PORT }: Settings, target: { port: number | undefined }): Promise<Listening> {
+export function startProxy({ LATCH_HOST, PORT }: Settings, target: { port: number | undefined }): Promise<Listening> {
   const routes = new Hono().all("*", async (c) => {
-    for (const deadline = Date.now() + PATIENCE; !target.port && Date.now() < deadline; ) await pause(20);
+    const deadline = Date.now() + HOST_WAIT_TIMEOUT;
+    while (!target.port && Date.now() < deadline) await pause(20);
     const { pathname, search } = new URL(c.req.url);
     const url = `http://127.0.0.1:${target.port}${pathname}${search}`;
     const reply = target.port && (await proxy(url, { raw: c.req.raw }).catch(() => undefined));

@@ -4,16 +4,16 @@ import type { CompiledApp } from "../build/load-app.ts";
 import type { Manifest } from "../local/apply.ts";
 
 /** What `kubelatch dev` needs to know of an app, whose code it never runs in its own process. */
-export interface AppFacts {
+export interface AppSummary {
   /** Each with the `file:line` that defines it. */
-  crds: { crd: Manifest; place: string }[];
+  crds: { crd: Manifest; location: string }[];
   /** The resources that are worth listing, as kubectl names them. */
   resources: string[];
   /** The kinds that have controllers and lie outside every namespace. */
   clusterScoped: string[];
 }
 
-export interface Launch {
+export interface StartOptions {
   settings: Settings;
   build: string;
   /** Variables to set first. */
@@ -22,13 +22,14 @@ export interface Launch {
   checkpoint: boolean;
 }
 
-/** What the app's process is told. */
-export type Order =
+/** An IPC message from `kubelatch dev` to the app's process. */
+export type AppCommand =
   | { type: "load"; compiled: CompiledApp; settings: Settings; env: NodeJS.ProcessEnv }
-  | { type: "start"; launch: Launch }
+  | { type: "start"; options: StartOptions }
   | { type: "stop" };
 
-export interface Subject {
+/** The object that a pass is for. */
+export interface PassSubject {
   key: Key;
   kind: string;
   /** Whether another controller has the same kind. */
@@ -41,7 +42,7 @@ export interface NextPass {
   exact: boolean;
 }
 
-export interface PassEnd extends Subject {
+export interface PassSummary extends PassSubject {
   outcome: Outcome["type"];
   /** Such as `Ready=False`, or an external kind's phase. */
   state: string;
@@ -53,13 +54,13 @@ export interface PassEnd extends Subject {
   frames: string[];
 }
 
-/** What the app's process says. */
-export type News =
-  | { type: "loaded"; facts: AppFacts }
+/** An IPC message from the app's process to `kubelatch dev`. */
+export type AppEvent =
+  | { type: "loaded"; summary: AppSummary }
   | { type: "started"; port: number }
-  /** It can do nothing further. */
+  /** The process cannot go on, and is to be killed. */
   | { type: "failed"; message: string }
-  | { type: "alive" }
+  | { type: "heartbeat" }
   | { type: "log"; text: string }
-  | { type: "began"; subject: Subject }
-  | { type: "ended"; pass: PassEnd };
+  | { type: "began"; subject: PassSubject }
+  | { type: "ended"; pass: PassSummary };

@@ -6,45 +6,51 @@ import type { DevCluster } from "./cluster.ts";
 import type { Compiler } from "./compiler.ts";
 import type { Crds } from "./crds.ts";
 import type { Output } from "./output.ts";
-import type { Runner } from "./runner.ts";
 import type { Samples } from "./samples.ts";
+import type { Supervisor } from "./supervisor.ts";
 
-export interface Parts {
+export interface ReloadContext {
   cluster: DevCluster;
   compiler: Compiler;
   crds: Crds;
   output: Output;
-  runner: Runner;
+  supervisor: Supervisor;
   samples: Samples;
 }
 
-const POLL = 100;
+const POLL_INTERVAL = 100;
 /** Lets an editor finish a save that takes several steps or files. */
-const SETTLE = 30;
+const DEBOUNCE = 30;
 
 /** Acts on saves and crashes, one at a time, until `signal` aborts. */
-export async function followSaves(parts: Parts, first: CompiledApp, signal: AbortSignal): Promise<void> {
-  const { cluster, compiler, crds, runner, samples } = parts;
-  for (let running = first; !signal.aborted; await pause(POLL, signal)) {
-    if (compiler.saved() || compiler.worthRetrying) running = await reload(parts, running);
+export async function reloadOnSave(context: ReloadContext, first: CompiledApp, signal: AbortSignal): Promise<void> {
+  const { cluster, compiler, crds, supervisor, samples } = context;
+  let running = first;
+  while (!signal.aborted) {
+    if (compiler.saved() || compiler.isRetryDue) running = await reload(context, running);
     await samples.applySaved(cluster, crds);
-    await runner.tend(compiler.saved);
+    await supervisor.checkProcess(compiler.saved);
+    await pause(POLL_INTERVAL, signal);
   }
 }
 
-/** Gives the build that is the last good one afterwards. */
-async function reload(parts: Parts, running: CompiledApp): Promise<CompiledApp> {
-  const { compiler, output, samples } = parts;
-  const [began, saved] = [performance.now(), compiler.saved()];
+/** Compiles and starts the saved code. Returns the new build, or `running` if that failed. */
+async function reload(context: ReloadContext, running: CompiledApp): Promise<CompiledApp> {
+  const { compiler, output, samples } = context;
+  const began = performance.now();
+  const causedBySave = compiler.saved();
   let compiled: CompiledApp | undefined;
   try {
-    await pause(SETTLE);
+    await pause(DEBOUNCE);
     compiled = await compiler.compile();
-    await replace(parts, compiled);
+    await replace(context, compiled);
   } catch (error) {
     if (compiled) await compiler.remove(compiled);
     const text = `Not reloaded, so the last good code stays:\n${messageOf(error)}`;
-    if (!compiler.saved()) output[saved ? "problem" : "remind"]("reload", text);
+    // After another save the error is out of date, and the next poll reloads again.
+    if (compiler.saved()) return running;
+    if (causedBySave) output.problem("reload", text);
+    else output.problemOnce("reload", text);
     return running;
   }
   output.resolve("reload");
@@ -54,13 +60,13 @@ async function reload(parts: Parts, running: CompiledApp): Promise<CompiledApp> 
   return compiled;
 }
 
-async function replace({ compiler, crds, runner }: Parts, compiled: CompiledApp): Promise<void> {
-  const next = await runner.load(compiled, compiler.saved);
+async function replace({ compiler, crds, supervisor }: ReloadContext, compiled: CompiledApp): Promise<void> {
+  const next = await supervisor.load(compiled, compiler.saved);
   try {
-    await crds.update({ app: next.facts.crds });
+    await crds.update({ app: next.summary.crds });
   } catch (error) {
-    await runner.discard(next.process);
+    await supervisor.discard(next.process);
     throw error;
   }
-  await runner.start(next, compiler.saved);
+  await supervisor.start(next, compiler.saved);
 }

@@ -2,11 +2,11 @@ import { formatKey } from "../../shared/reconcile/common/outcome.ts";
 import { SetupError } from "../../shared/util/setup-error.ts";
 import { messageOf } from "../../shared/util/text.ts";
 import { applyManifests, CRD, type Manifest, readManifests } from "../local/apply.ts";
-import { filesAt, sourceOf } from "../local/apply-files.ts";
+import { filesAt, sourceOf } from "../local/manifest-files.ts";
 import type { DevCluster } from "./cluster.ts";
 import type { Crds } from "./crds.ts";
+import { FileChanges } from "./file-changes.ts";
 import type { Output } from "./output.ts";
-import { Saves } from "./saves.ts";
 
 export interface SampleOptions {
   /** Files or folders of manifests. */
@@ -27,9 +27,9 @@ const isCrd = ({ kind }: Manifest): boolean => kind === CRD.kind;
 export class Samples {
   readonly #options: SampleOptions;
   readonly #output: Output;
-  readonly #saves = { apply: new Saves(), crds: new Saves() };
+  readonly #changes = { apply: new FileChanges(), crds: new FileChanges() };
   readonly #files: Files = { apply: new Map(), crds: new Map() };
-  /** Those that the server refused, which other code or another file may mend. */
+  /** The files that the server refused. A reload or a change to another file may make them valid. */
   readonly #refused = new Set<string>();
 
   constructor(options: SampleOptions, output: Output) {
@@ -37,10 +37,11 @@ export class Samples {
     this.#output = output;
   }
 
-  /** Reads every file, and throws at the first fault. */
+  /** Reads every file, and throws at the first error. */
   async readAll(): Promise<void> {
     for (const flag of FLAGS) {
-      for (const file of (await Promise.all(this.#options[flag].map(filesAt))).flat()) {
+      const listed = await Promise.all(this.#options[flag].map(filesAt));
+      for (const file of listed.flat()) {
         this.#files[flag].set(file, await this.#read(flag, file));
       }
     }
@@ -54,15 +55,17 @@ export class Samples {
     await this.#apply([...this.#files.apply.values()].flat(), cluster);
   }
 
-  /** Applies each file that has been saved, and no other, so that edits made with kubectl last. Faults are shown. */
+  /** Applies each file that has been saved, and no other, so that edits made with kubectl last. Errors are shown. */
   async applySaved(cluster: DevCluster, crds: Crds): Promise<void> {
     let applied = false;
     for (const flag of FLAGS) {
       const listed = await Promise.all(this.#options[flag].map((path) => filesAt(path).catch(() => [])));
       const present = listed.flat();
-      for (const file of this.#files[flag].keys()) if (!present.includes(file)) this.#forget(flag, file);
-      for (const file of present.filter((each) => this.#saves[flag].differs(each))) {
-        applied = (await this.#reapply(flag, file, cluster, crds)) || applied;
+      for (const file of this.#files[flag].keys()) {
+        if (!present.includes(file)) this.#forget(flag, file);
+      }
+      for (const file of present.filter((each) => this.#changes[flag].differs(each))) {
+        if (await this.#reapply(flag, file, cluster, crds)) applied = true;
       }
     }
     if (applied) this.retryRefused();
@@ -70,7 +73,9 @@ export class Samples {
 
   /** Has the next `applySaved` try again what the server refused. */
   retryRefused(): void {
-    for (const flag of FLAGS) for (const file of this.#refused) this.#saves[flag].forget(file);
+    for (const flag of FLAGS) {
+      for (const file of this.#refused) this.#changes[flag].forget(file);
+    }
   }
 
   async #reapply(flag: Flag, file: string, cluster: DevCluster, crds: Crds): Promise<boolean> {
@@ -94,16 +99,16 @@ export class Samples {
 
   #forget(flag: Flag, file: string): void {
     this.#files[flag].delete(file);
-    this.#saves[flag].forget(file);
+    this.#changes[flag].forget(file);
     this.#refused.delete(file);
     this.#output.resolve(`file ${file}`);
   }
 
   async #read(flag: Flag, file: string): Promise<Manifest[]> {
-    this.#saves[flag].note(file);
+    this.#changes[flag].record(file);
     const objects = await readManifests(file);
-    const stray = flag === "crds" && objects.find((object) => !isCrd(object));
-    if (stray) throw new SetupError(`--crds takes only CRDs, but holds a ${stray.kind}: pass that with --apply`);
+    const notCrd = flag === "crds" && objects.find((object) => !isCrd(object));
+    if (notCrd) throw new SetupError(`--crds takes only CRDs, but holds a ${notCrd.kind}: pass that with --apply`);
     const { namespace } = this.#options;
     const outside = namespace && objects.find(({ metadata }) => (metadata.namespace || namespace) !== namespace);
     if (outside) {
@@ -121,6 +126,6 @@ export class Samples {
   }
 }
 
-function crdsIn({ apply, crds }: Files): { standIns: Manifest[]; applied: Manifest[] } {
-  return { standIns: [...crds.values()].flat(), applied: [...apply.values()].flat().filter(isCrd) };
+function crdsIn({ apply, crds }: Files): { fallbacks: Manifest[]; applied: Manifest[] } {
+  return { fallbacks: [...crds.values()].flat(), applied: [...apply.values()].flat().filter(isCrd) };
 }

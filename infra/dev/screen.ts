@@ -1,18 +1,25 @@
 import { spawnSync } from "node:child_process";
 import type { Frame } from "./frame.ts";
-import type { Space } from "./table.ts";
+import type { Size } from "./table.ts";
 
-const [ENTER, LEAVE] = ["\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"];
-/** A terminal that knows these shows an update all at once. */
-const [HOLD, SHOW] = ["\x1b[?2026h", "\x1b[?2026l"];
-const [NO_WRAP, WRAP] = ["\x1b[?7l", "\x1b[?7h"];
-const [CTRL_C, CTRL_L, CTRL_Z, CTRL_BACKSLASH] = ["\x03", "\x0c", "\x1a", "\x1c"];
-const REDRAW = 200;
+/** These switch to and from the alternate screen, and hide and show the cursor. */
+const ENTER = "\x1b[?1049h\x1b[?25l";
+const LEAVE = "\x1b[?25h\x1b[?1049l";
+/** A terminal that supports synchronized output draws everything between these two at once. */
+const BEGIN_UPDATE = "\x1b[?2026h";
+const END_UPDATE = "\x1b[?2026l";
+const NO_WRAP = "\x1b[?7l";
+const WRAP = "\x1b[?7h";
+const CTRL_C = "\x03";
+const CTRL_L = "\x0c";
+const CTRL_Z = "\x1a";
+const CTRL_BACKSLASH = "\x1c";
+const REDRAW_INTERVAL = 200;
 
 export interface ScreenOptions {
-  render(space: Space): Frame;
-  /** Called when the terminal is back to its ordinary screen. `asked` if that was by a key. */
-  onHide(asked: boolean): void;
+  render(size: Size): Frame;
+  /** Called when the terminal is back to its ordinary screen. `byKey` is whether the user asked for that. */
+  onHide(byKey: boolean): void;
 }
 
 /** Whether stdout is a terminal that we may take over. */
@@ -27,11 +34,14 @@ function inForeground(): boolean {
   return !(foreground > 0 && foreground !== ours);
 }
 
-/** The terminal's alternate screen, and its keys. Only rows that have changed are drawn, five times a second at most. */
+/**
+ * The terminal's alternate screen, and its keys. Only rows that have changed are drawn, five times a second at
+ * most.
+ */
 export class Screen {
   visible = false;
   readonly #options: ScreenOptions;
-  readonly #timer = setInterval(() => this.#draw(), REDRAW);
+  readonly #timer = setInterval(() => this.#draw(), REDRAW_INTERVAL);
   #drawn: Frame | undefined;
   #closed = false;
 
@@ -40,11 +50,11 @@ export class Screen {
     process.on("exit", () => this.close());
     process.on("SIGTSTP", this.#suspend);
     process.on("SIGCONT", () => this.#open());
-    process.stdout.on("resize", () => this.#forget());
+    process.stdout.on("resize", () => this.#invalidate());
     if (process.stdin.isTTY) {
-      // A terminal that has gone also sends SIGHUP.
+      // A read error can be ignored: a terminal that has closed also sends SIGHUP, which stops the command.
       process.stdin.on("error", () => {});
-      process.stdin.setEncoding("utf8").on("data", (keys: string) => this.#press(keys));
+      process.stdin.setEncoding("utf8").on("data", (keys: string) => this.#onKeys(keys));
     }
     this.#open();
   }
@@ -67,7 +77,7 @@ export class Screen {
     if (process.stdin.isRaw) process.stdin.setRawMode(false).pause();
   }
 
-  /** Stops the whole job, npm included, as the terminal would. With no shell to resume it, the system declines. */
+  /** Stops the whole job, npm included, as the terminal would. The system ignores this if no shell could resume it. */
   readonly #suspend = (): void => {
     this.#release();
     process.off("SIGTSTP", this.#suspend).kill(0, "SIGTSTP");
@@ -75,10 +85,10 @@ export class Screen {
     this.#open();
   };
 
-  #press(keys: string): void {
+  #onKeys(keys: string): void {
     if (keys.includes(CTRL_C) || keys.includes(CTRL_BACKSLASH)) process.kill(process.pid, "SIGINT");
     else if (keys.includes(CTRL_Z)) this.#suspend();
-    else if (keys === CTRL_L) this.#forget();
+    else if (keys === CTRL_L) this.#invalidate();
     else if (keys === "l" && this.visible) this.#hide(true);
     else if (keys === "l") this.#show();
   }
@@ -86,18 +96,18 @@ export class Screen {
   #show(): void {
     if (!this.visible) process.stdout.write(ENTER);
     this.visible = true;
-    this.#forget();
+    this.#invalidate();
     this.#draw();
   }
 
-  #hide(asked: boolean): void {
+  #hide(byKey: boolean): void {
     if (!this.visible) return;
     this.visible = false;
     process.stdout.write(LEAVE);
-    this.#options.onHide(asked);
+    this.#options.onHide(byKey);
   }
 
-  #forget(): void {
+  #invalidate(): void {
     this.#drawn = undefined;
   }
 
@@ -112,6 +122,6 @@ export class Screen {
     }).join("");
     this.#drawn = frame;
     // With wrapping off, a character that this terminal draws wider than we think spoils no other row.
-    if (start || rows) process.stdout.write(HOLD + start + NO_WRAP + rows + WRAP + SHOW);
+    if (start || rows) process.stdout.write(BEGIN_UPDATE + start + NO_WRAP + rows + WRAP + END_UPDATE);
   }
 }

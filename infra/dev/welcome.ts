@@ -4,27 +4,27 @@ import { printable } from "../../shared/util/text.ts";
 import { paint } from "../terminal/paint.ts";
 import type { DevCluster } from "./cluster.ts";
 import type { Welcome } from "./output.ts";
-import type { AppFacts } from "./protocol.ts";
+import type { AppSummary } from "./protocol.ts";
 
-export interface Circumstances {
+export interface WelcomeOptions {
   sqs: boolean;
   /** All unless given. */
   namespaces: readonly string[] | undefined;
 }
 
 /** Says how to reach the cluster, and what in it is not real or not ours. */
-export function welcomeTo(cluster: DevCluster, facts: AppFacts, { sqs, namespaces }: Circumstances): Welcome {
+export function welcomeTo(cluster: DevCluster, summary: AppSummary, { sqs, namespaces }: WelcomeOptions): Welcome {
   const { title, namespace, plane } = cluster;
   const flags = cluster.flags.map(quote).join(" ");
   const kubectl = plane ? commandFor(plane.kubectl) : "kubectl";
   const [only, ...others] = namespaces ?? [];
   const where = only && others.length === 0 ? ` -n ${only}` : "";
   const commands = [
-    `${kubectl} ${flags} get ${facts.resources.join(",")}${where || " -A"}`,
-    `npx kubelatch explain ${facts.resources[0]?.split(".")[0]}/NAME ${flags}${where}`,
+    `${kubectl} ${flags} get ${summary.resources.join(",")}${where || " -A"}`,
+    `npx kubelatch explain ${summary.resources[0]?.split(".")[0]}/NAME ${flags}${where}`,
   ];
   const notes = [
-    ...(plane ? localNotes(plane.hasControllerManager) : existingNotes(facts, namespaces)),
+    ...(plane ? localNotes(plane.hasControllerManager) : existingNotes(summary, namespaces)),
     ...(sqs ? ["SQS is emulated. Your AWS credentials and settings are hidden, from your controllers too."] : []),
     "Save a file of the app to reload it.",
     plane ? "Ctrl-C stops the cluster and deletes its data." : "Ctrl-C stops the app and deletes nothing.",
@@ -41,26 +41,26 @@ export function welcomeTo(cluster: DevCluster, facts: AppFacts, { sqs, namespace
 }
 
 function localNotes(hasControllerManager: boolean): string[] {
-  const lack =
+  const noControllerManager =
     "There is no kube-controller-manager: Deployments and Jobs make no pods, and nothing is garbage collected.";
   return [
     "The API server is real. Pods are simulated: they report as running, but no container runs.",
-    ...(hasControllerManager ? [] : [lack]),
+    ...(hasControllerManager ? [] : [noControllerManager]),
   ];
 }
 
-function existingNotes({ clusterScoped }: AppFacts, namespaces: readonly string[] | undefined): string[] {
-  const unconfined =
+function existingNotes({ clusterScoped }: AppSummary, namespaces: readonly string[] | undefined): string[] {
+  const clusterWide =
     clusterScoped.length > 0 ? `, and on every ${clusterScoped.join(" and ")}, which no namespace holds` : "";
   return [
     namespaces
-      ? `Your controllers act on the objects in ${namespaces.join(", ")}${unconfined}. CRDs are for the whole cluster.`
+      ? `Your controllers act on the objects in ${namespaces.join(", ")}${clusterWide}. CRDs are for the whole cluster.`
       : "Your controllers act on the objects in every namespace. Confine them with -n.",
     "Warning: a deployed copy of these controllers would compete with this one. Stop it first.",
   ];
 }
 
-/** Plain `kubectl` only if that would run this very program in another terminal. */
+/** How to run `kubectl` in another terminal: by name if PATH leads to the same file, and otherwise by its path. */
 function commandFor(kubectl: string): string {
   // npm puts these folders on the PATH of scripts alone.
   const folders = (process.env.PATH ?? "").split(delimiter).filter((folder) => !folder.includes("node_modules"));

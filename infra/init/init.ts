@@ -15,6 +15,8 @@ export async function init(dir: string): Promise<void> {
   files.set(TARBALL, await packSelf());
   writeAll(folder, files);
 
+  const path = dir.startsWith("-") ? `./${dir}` : dir;
+  const isCurrentFolder = relative(".", folder) === "";
   const lines = [
     `Made the app ${name} in ${printable(folder)}`,
     "",
@@ -24,7 +26,7 @@ export async function init(dir: string): Promise<void> {
     "  README.md              how to deploy it",
     "",
     "Next:",
-    ...(relative(".", folder) === "" ? [] : [`  cd ${shellWord(dir.startsWith("-") ? `./${dir}` : dir)}`]),
+    ...(isCurrentFolder ? [] : [`  cd ${shellWord(path)}`]),
     "  npm install",
     "  npm start",
   ];

@@ -17,8 +17,8 @@ export const PACKAGE_ROOT = dirname(MANIFEST);
 export const TARBALL = `vendor/${PACKED}`;
 
 /**
- * The running kubelatch as an npm tarball. The name on the registry is not ours, and a path to this copy would not
- * outlast npx's cache or reach another machine, so a project carries its own.
+ * The running kubelatch as an npm tarball, which a new project keeps in `vendor/`. The npm package of this name is not
+ * ours, and a path to this copy would break on another machine or once npx clears its cache.
  */
 export async function packSelf(): Promise<Buffer> {
   try {

@@ -16,7 +16,7 @@ const COPIED = [
   "test/app.test.ts",
   "tsconfig.json",
 ];
-/** Leaves room for a controller's name in a label, and is the most that names a Lambda stack unchanged. */
+/** A longer name would leave no room for a controller's name in a label, and be shortened in a Lambda stack's name. */
 const LONGEST_NAME = 40;
 
 /** The project's scripts would write over these, and its .gitignore would hide them, so they too must be free. */

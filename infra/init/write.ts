@@ -34,8 +34,10 @@ export function requireFree(folder: string, paths: string[]): void {
   function obstacleTo(path: string): string[] {
     const file = join(folder, path);
     const blocked = parentsOf(file).find((parent) => isTaken(parent) && !isFolder(parent));
-    if (blocked)
-      return [`${blocked.startsWith(join(folder, "/")) ? relative(folder, blocked) : blocked} (not a folder)`];
+    if (blocked) {
+      const isInside = blocked.startsWith(join(folder, "/"));
+      return [`${isInside ? relative(folder, blocked) : blocked} (not a folder)`];
+    }
     return isTaken(file) ? [path] : [];
   }
   let obstacles: Set<string>;

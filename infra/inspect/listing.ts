@@ -2,6 +2,8 @@ import { type Address, type Api, metadataOnly, pathOf } from "../../shared/kube/
 import { isApiError } from "../../shared/kube/errors.ts";
 import { apiVersionOf, type Kind, type KubeObject } from "../../shared/kube/types.ts";
 
+import { isPaused, PAUSED_ANNOTATION } from "../../shared/reconcile/paused.ts";
+
 export interface Query {
   /** Every namespace unless given. */
   namespace?: string | undefined;
@@ -39,6 +41,9 @@ export async function readPage<T = KubeObject>(
   { namespace, labels, fields, after, ...query }: Query,
 ): Promise<{ items: T[]; next: string | undefined }> {
   const secret = isSecret(kind);
+  let accept: string | undefined;
+  if (secret) accept = TABLE;
+  else if (query.metadataOnly) accept = metadataOnly("PartialObjectMetadataList");
   const reply = await api.transport.request<Reply>({
     method: "GET",
     path: pathOf(kind, { namespace }),
@@ -49,7 +54,7 @@ export async function readPage<T = KubeObject>(
       fieldSelector: fields,
       includeObject: secret ? "None" : undefined,
     },
-    accept: secret ? TABLE : query.metadataOnly ? metadataOnly("PartialObjectMetadataList") : undefined,
+    accept,
     signal: AbortSignal.timeout(LIST_TIMEOUT),
   });
   const found = secret ? reply.rows?.map(({ cells }) => ({ metadata: { name: cells[0], namespace } })) : reply.items;
@@ -57,16 +62,13 @@ export async function readPage<T = KubeObject>(
   return { items, next: reply.metadata?.continue || undefined };
 }
 
-export const PAUSED_ANNOTATION = "kubelatch.dev/paused";
-
-/** A Secret's metadata with no annotation but the pause, as the others can hold its values. Its data is not asked for. */
+/** Reads only a Secret's metadata. Annotations can hold its values, so all but the paused annotation are dropped. */
 export async function readSecretMetadata(api: Api, kind: Kind, address: Address): Promise<KubeObject | undefined> {
   try {
     const path = pathOf(kind, address);
     const reply = await api.transport.request<KubeObject>({ method: "GET", path, accept: METADATA });
-    const { annotations, ...rest } = reply.metadata;
-    const paused = annotations?.[PAUSED_ANNOTATION] === "true";
-    const metadata = paused ? { ...rest, annotations: { [PAUSED_ANNOTATION]: "true" } } : rest;
+    const { annotations: _annotations, ...rest } = reply.metadata;
+    const metadata = isPaused(reply) ? { ...rest, annotations: { [PAUSED_ANNOTATION]: "true" } } : rest;
     return { apiVersion: apiVersionOf(kind), kind: kind.kind, metadata };
   } catch (error) {
     if (isApiError(error, 404)) return undefined;

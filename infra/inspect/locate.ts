@@ -26,7 +26,7 @@ export async function locate(
   read: Read = (kind, address) => cluster.api.get(kind, address),
 ): Promise<Located> {
   const [word, name] = split(words);
-  const kinds = kindsCalled(word, await discover(cluster.api));
+  const kinds = kindsNamed(word, await discover(cluster.api));
   for (const kind of kinds) {
     const object = await read(kind, { namespace: cluster.namespace, name });
     if (object) return { kind, object };
@@ -49,24 +49,25 @@ function split(words: string[]): [kind: string, name: string] {
   return [kind, name];
 }
 
-function kindsCalled(word: string, { served, broken }: Discovery): Kind[] {
+function kindsNamed(word: string, { served, broken }: Discovery): Kind[] {
   const [name = "", ...rest] = word.toLowerCase().split(".");
   const suffix = rest.join(".");
   const readable = served.filter(({ verbs }) => verbs.includes("get"));
   const byName = readable.filter(({ names }) => names.includes(name));
-  const called = [...byName, ...readable.filter(({ shortNames }) => shortNames.includes(name))];
-  const exact = called.filter(({ kind }) => !suffix || [kind.group, `${kind.version}.${kind.group}`].includes(suffix));
+  const matching = [...byName, ...readable.filter(({ shortNames }) => shortNames.includes(name))];
+  const exact = matching.filter(
+    ({ kind }) => !suffix || [kind.group, `${kind.version}.${kind.group}`].includes(suffix),
+  );
   // kubectl accepts a prefix of a group's name.
-  const found = exact.length > 0 ? exact : called.filter(({ kind }) => kind.group.startsWith(suffix));
+  const found = exact.length > 0 ? exact : matching.filter(({ kind }) => kind.group.startsWith(suffix));
   if (found.length > 0) return preferred(found).map(({ kind }) => kind);
 
   const spellings = ({ names, shortNames, kind }: ServedKind): string[] =>
     [...names, ...shortNames].map((each) => (suffix && kind.group ? `${each}.${kind.group}` : each));
-  const known = preferred(called).map(({ kind }) => quote(resourceName(kind)));
-  const advice =
-    known.length > 0
-      ? ` Did you mean ${known.join(" or ")}?`
-      : suggest(word, readable.flatMap(spellings)) || " Is its CRD installed? `kubectl api-resources` lists the kinds.";
+  const known = preferred(matching).map(({ kind }) => quote(resourceName(kind)));
+  let advice = " Is its CRD installed? `kubectl api-resources` lists the kinds.";
+  if (known.length > 0) advice = ` Did you mean ${known.join(" or ")}?`;
+  else advice = suggest(word, readable.flatMap(spellings)) || advice;
   const down = broken.length > 0 ? ` These APIs did not answer: ${broken.join(", ")}.` : "";
   throw new SetupError(`The cluster has no kind ${quote(word)}.${advice}${down}`);
 }
@@ -78,12 +79,12 @@ async function hintFor({ api, namespace }: Cluster, kind: Kind, name: string): P
       ({ items }) => items.map(({ metadata }) => metadata),
       () => [],
     );
-  const [namesakes, neighbours] = await Promise.all([
+  const [sameName, sameNamespace] = await Promise.all([
     list({ fields: fieldIs("metadata.name", name) }),
     list({ namespace }),
   ]);
-  const places = namesakes.flatMap((meta) => meta.namespace ?? []).slice(0, 5);
-  if (places.length > 0) return ` There is one in ${places.join(", ")}: add -n ${places[0]}.`;
-  const names = neighbours.map((meta) => meta.name);
+  const namespaces = sameName.flatMap((meta) => meta.namespace ?? []).slice(0, 5);
+  if (namespaces.length > 0) return ` There is one in ${namespaces.join(", ")}: add -n ${namespaces[0]}.`;
+  const names = sameNamespace.map((meta) => meta.name);
   return suggest(name, names);
 }

@@ -6,12 +6,12 @@ import { formatKey } from "../../shared/reconcile/common/outcome.ts";
 import { pause } from "../../shared/util/alarm.ts";
 import { SetupError } from "../../shared/util/setup-error.ts";
 import { messageOf } from "../../shared/util/text.ts";
-import { type Manifest, sourceOf } from "./apply-files.ts";
+import { type Manifest, sourceOf } from "./manifest-files.ts";
 
-export { type Manifest, readManifests } from "./apply-files.ts";
+export { type Manifest, readManifests } from "./manifest-files.ts";
 
 const MANAGER = "kubelatch-apply";
-const SERVED_WITHIN = 60_000;
+const SERVED_TIMEOUT = 60_000;
 export const CRD: Kind = {
   group: "apiextensions.k8s.io",
   version: "v1",
@@ -33,8 +33,8 @@ export async function installCrds(api: Api, crds: readonly object[]): Promise<vo
   await Promise.all(
     (crds as Manifest[]).map(async (crd) => {
       const { name } = crd.metadata;
-      await naming(crd, () => api.apply(CRD, { name }, crd, MANAGER));
-      await naming(crd, () => untilServed(api, name));
+      await withObjectInErrors(crd, () => api.apply(CRD, { name }, crd, MANAGER));
+      await withObjectInErrors(crd, () => waitUntilServed(api, name));
     }),
   );
 }
@@ -45,7 +45,7 @@ export async function checkCrds(api: Api, crds: readonly Manifest[]): Promise<vo
   const request = { method: "PATCH", contentType: "application/apply-patch+yaml", query } as const;
   const check = (crd: Manifest): Promise<unknown> =>
     api.transport.request({ ...request, path: pathOf(CRD, { name: crd.metadata.name }), body: crd });
-  await Promise.all(crds.map((crd) => naming(crd, () => check(crd))));
+  await Promise.all(crds.map((crd) => withObjectInErrors(crd, () => check(crd))));
 }
 
 /**
@@ -64,7 +64,7 @@ export async function applyManifests(
   await installCrds(api, crds);
   const applied: KubeObject[] = [];
   for (const object of [...namespaces, ...others]) {
-    await naming(object, async () => {
+    await withObjectInErrors(object, async () => {
       const kind = await discover(api, object.apiVersion, object.kind);
       if (!kind) {
         throw new Error(`${object.apiVersion} has no such kind here. Check the spelling, or install its CRD first`);
@@ -76,7 +76,8 @@ export async function applyManifests(
   return applied;
 }
 
-async function naming(object: Manifest, action: () => Promise<unknown>): Promise<void> {
+/** Runs `action`, and adds the object's name and source file to any error but a connection's. */
+async function withObjectInErrors(object: Manifest, action: () => Promise<unknown>): Promise<void> {
   try {
     await action();
   } catch (error) {
@@ -89,7 +90,7 @@ async function naming(object: Manifest, action: () => Promise<unknown>): Promise
 async function discover(api: Api, apiVersion: string, kind: string): Promise<Kind | undefined> {
   const [version, group = "", ...extra] = apiVersion.split("/").reverse();
   if (!isDnsLabel(version) || (group && !isDnsSubdomain(group)) || extra.length > 0) return undefined;
-  const found = await unlessAbsent(
+  const found = await ignoreNotFound(
     api.transport.request<{ resources?: { name: string; kind: string; namespaced: boolean }[] }>({
       method: "GET",
       path: group ? `/apis/${group}/${version}` : `/api/${version}`,
@@ -100,19 +101,22 @@ async function discover(api: Api, apiVersion: string, kind: string): Promise<Kin
   return { group, version, kind, plural: resource.name, scope: resource.namespaced ? "Namespaced" : "Cluster" };
 }
 
-function unlessAbsent<T>(reply: Promise<T>): Promise<T | undefined> {
+function ignoreNotFound<T>(reply: Promise<T>): Promise<T | undefined> {
   return reply.catch((error) => (isApiError(error, 404) ? undefined : Promise.reject(error)));
 }
 
-async function untilServed(api: Api, name: string): Promise<void> {
-  for (const deadline = Date.now() + SERVED_WITHIN; Date.now() < deadline; await pause(50)) {
+async function waitUntilServed(api: Api, name: string): Promise<void> {
+  const deadline = Date.now() + SERVED_TIMEOUT;
+  while (Date.now() < deadline) {
     const crd = await api.get<LiveCrd>(CRD, { name });
     const condition = (type: string) => crd?.status?.conditions?.find((each) => each.type === type);
     const names = condition("NamesAccepted");
     if (names?.status === "False") throw new Error(`${names.message} by another CRD of this group`);
-    if (crd && condition("Established")?.status === "True" && (await isServed(api, crd))) return;
+    const isEstablished = condition("Established")?.status === "True";
+    if (crd && isEstablished && (await isServed(api, crd))) return;
+    await pause(50);
   }
-  throw new Error(`it was not served within ${SERVED_WITHIN / 1000} s. See: kubectl describe crd ${name}`);
+  throw new Error(`it was not served within ${SERVED_TIMEOUT / 1000} s. See: kubectl describe crd ${name}`);
 }
 
 /** Discovery and the handlers each learn of a CRD a moment after it is established. */
@@ -121,7 +125,7 @@ async function isServed(api: Api, { spec }: LiveCrd): Promise<boolean> {
     const kind = { ...spec.names, group: spec.group, version, scope: spec.scope };
     if (!(await discover(api, apiVersionOf(kind), kind.kind))) return false;
     const list = api.transport.request({ method: "GET", path: pathOf(kind), query: { limit: 1 } });
-    if (!(await unlessAbsent(list))) return false;
+    if (!(await ignoreNotFound(list))) return false;
   }
   return true;
 }

@@ -2,6 +2,7 @@ import { accessSync, constants, statSync } from "node:fs";
 import { mkdir, rename } from "node:fs/promises";
 import { homedir } from "node:os";
 import { delimiter, isAbsolute, join, resolve } from "node:path";
+import { retry } from "../../shared/util/retry.ts";
 import { SetupError } from "../../shared/util/setup-error.ts";
 import { messageOf, printable } from "../../shared/util/text.ts";
 import { type DownloadOptions, download } from "./download.ts";
@@ -67,13 +68,14 @@ export async function findBinaries(options: FindOptions = {}): Promise<Binaries>
   throw new SetupError([`Could not find or install ${NEEDED}.`, ...failures, fix].join("\n"));
 }
 
-/** The first API server that has the rest. Its own place comes first for them, so that versions match. */
+/** Finds the first kube-apiserver, and the other programs. Those beside it are preferred, so that versions match. */
 function locate(places: string[][]): Binaries | undefined {
   for (const place of places) {
     const apiServer = which("kube-apiserver", place);
     if (!apiServer) continue;
     const dirs = [resolve(apiServer, ".."), ...places.flat()];
-    const [etcd, kubectl] = [which("etcd", dirs), which("kubectl", dirs)];
+    const etcd = which("etcd", dirs);
+    const kubectl = which("kubectl", dirs);
     if (etcd && kubectl) return { etcd, apiServer, kubectl, controllerManager: which("kube-controller-manager", dirs) };
   }
   return undefined;
@@ -102,7 +104,7 @@ function installers(path: string[], options: FindOptions): Installer[] {
   return [{ source: "conda-forge", run: (prefix, scratch) => runConda(conda, prefix, scratch, options) }, project];
 }
 
-/** Builds the whole prefix aside and renames it into place, so that the cache is either absent or complete. */
+/** Installs into a temporary folder and renames it into place, so that the cache is either absent or complete. */
 async function install(installer: Installer, cache: string, home: string): Promise<Binaries> {
   const scratch = await makeScratch(cache, "installing-");
   const installed = (): Binaries | undefined => locate([[join(home, "bin")]]);
@@ -110,14 +112,16 @@ async function install(installer: Installer, cache: string, home: string): Promi
     const prefix = join(scratch.path, "prefix");
     await installer.run(prefix, scratch.path);
     if (!locate([[join(prefix, "bin")]])) throw new Error(`what was installed lacks one of ${NEEDED}`);
-    for (let attempt = 1; ; attempt++) {
-      // The rename fails if `home` is there: either another install won, or files were deleted from an old one.
+    async function moveIntoCache(failures: number): Promise<Binaries> {
+      // After a failure, `home` is an old install with files missing. Move it out of the way.
+      if (failures > 0) await rename(home, join(scratch.path, `damaged-${failures}`)).catch(() => {});
+      // The rename also fails if a concurrent install finished first, and then that one is used.
       const error = await rename(prefix, home).catch((error: unknown) => error);
       const binaries = installed();
-      if (binaries) return binaries;
-      if (attempt === 3) throw error;
-      await rename(home, join(scratch.path, `damaged-${attempt}`)).catch(() => {});
+      if (!binaries) throw error;
+      return binaries;
     }
+    return await retry(moveIntoCache, { shouldRetry: (_error, failures) => failures < 3, delay: () => 0 });
   } finally {
     await scratch.remove();
   }

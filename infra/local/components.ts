@@ -10,11 +10,11 @@ import { freePort } from "./ports.ts";
 /** How to run one program of the control plane. */
 export interface Component {
   args: string[];
-  /** May reject while the program starts. Never true of another control plane that won a race for the port. */
+  /** May reject while the program starts. It is never true for another process that took the port first. */
   isReady(signal: AbortSignal): Promise<boolean>;
 }
 
-/** The way in to an API server. `ca` is PEM, and is absent for plain HTTP. */
+/** The address and credentials of an API server. `ca` is PEM, and is absent for plain HTTP. */
 export interface Access {
   server: string;
   ca?: string | undefined;
@@ -56,8 +56,10 @@ export function readCa(dir: string): Promise<string> {
 
 /** A single etcd on fresh ports. Its data is thrown away, so it never waits for the disk. */
 export async function etcd(dir: string): Promise<Component & { url: string }> {
-  const [port, peerPort] = [await freePort(), await freePort()];
-  const [url, peer] = [`http://127.0.0.1:${port}`, `http://127.0.0.1:${peerPort}`];
+  const port = await freePort();
+  const peerPort = await freePort();
+  const url = `http://127.0.0.1:${port}`;
+  const peer = `http://127.0.0.1:${peerPort}`;
   const name = basename(dir);
   return {
     url,
@@ -71,11 +73,14 @@ export async function etcd(dir: string): Promise<Component & { url: string }> {
       `--initial-cluster=${name}=${peer}`,
       "--unsafe-no-fsync",
     ],
-    isReady: async (signal) => (await ask(`${url}/v3/cluster/member/list`, { method: "POST", signal })).includes(name),
+    async isReady(signal) {
+      const members = await fetchText(`${url}/v3/cluster/member/list`, { method: "POST", signal });
+      return members.includes(name);
+    },
   };
 }
 
-/** The API server on a fresh port. It is ready once its namespaces exist, a moment after it says so itself. */
+/** The API server on a fresh port. It counts as ready once `default` exists, which is a moment after /readyz passes. */
 export async function apiServer(dir: string, etcdUrl: string, token: string): Promise<Component & { url: string }> {
   const port = await freePort();
   const url = `https://127.0.0.1:${port}`;
@@ -98,8 +103,8 @@ export async function apiServer(dir: string, etcdUrl: string, token: string): Pr
     ],
     async isReady(signal) {
       const options = { ca: await readCa(dir), headers: { authorization: `Bearer ${token}` }, signal };
-      await ask(`${url}/readyz`, options);
-      await ask(`${url}/api/v1/namespaces/default`, options);
+      await fetchText(`${url}/readyz`, options);
+      await fetchText(`${url}/api/v1/namespaces/default`, options);
       return true;
     },
   };
@@ -122,13 +127,14 @@ export async function controllerManager(dir: string, kubeconfig: string): Promis
     ],
     async isReady(signal) {
       const ca = await readFile(join(certDir, "kube-controller-manager.crt"));
-      return (await ask(`https://127.0.0.1:${port}/healthz?verbose`, { ca, signal })).includes("garbage");
+      const checks = await fetchText(`https://127.0.0.1:${port}/healthz?verbose`, { ca, signal });
+      return checks.includes("garbage");
     },
   };
 }
 
 /** The body of a 200 answer. Anything else rejects. */
-function ask(url: string, options: https.RequestOptions): Promise<string> {
+function fetchText(url: string, options: https.RequestOptions): Promise<string> {
   return new Promise((resolve, reject) => {
     const request = (url.startsWith("https:") ? https : http).request(url, { ...options, agent: false, timeout: 5000 });
     request.on("response", (response) => {

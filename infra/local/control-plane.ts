@@ -5,7 +5,7 @@ import { formatDuration } from "../../shared/util/duration.ts";
 import { type Binaries, findBinaries } from "./binaries.ts";
 import * as components from "./components.ts";
 import { retryPortRaces } from "./ports.ts";
-import { type Guarded, makeScratch, runGuarded } from "./processes.ts";
+import { type GuardedProcess, makeScratch, runGuarded } from "./processes.ts";
 
 export interface ControlPlaneOptions {
   /** Whether to start the controller manager at once, as is the default. */
@@ -30,7 +30,7 @@ export interface ControlPlane {
   readonly token: string;
   /** The path of a kubectl. */
   readonly kubectl: string;
-  /** False where no controller manager is to be had: nothing is then garbage collected, and no pods are made. */
+  /** False where no controller manager is available: nothing is then garbage collected, and no pods are made. */
   readonly hasControllerManager: boolean;
   /** Resolves if a component dies by itself. */
   readonly exited: Promise<Error>;
@@ -115,17 +115,17 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
   }
 }
 
-/** Holds the running components, and tells a death from a kill that was asked for. */
+/** Starts and stops the components, and reports one that exits without having been killed by us. */
 class Supervisor {
-  readonly #wanted = new Set<Guarded>();
-  readonly #started: Guarded[] = [];
+  readonly #shouldBeRunning = new Set<GuardedProcess>();
+  readonly #started: GuardedProcess[] = [];
   #stopped = false;
-  #report: (error: Error) => void = () => {};
+  #reportExit: (error: Error) => void = () => {};
   readonly exited = new Promise<Error>((resolve) => {
-    this.#report = resolve;
+    this.#reportExit = resolve;
   });
 
-  async start(file: string, component: components.Component): Promise<Guarded> {
+  async start(file: string, component: components.Component): Promise<GuardedProcess> {
     this.#throwIfStopped();
     const program = runGuarded(file, component.args, ENV);
     this.#started.push(program);
@@ -142,13 +142,15 @@ class Supervisor {
       await pause(100, ended.signal);
     }
     this.#throwIfStopped();
-    this.#wanted.add(program);
-    void program.ended.then((how) => this.#wanted.has(program) && this.#report(program.failure(how)));
+    this.#shouldBeRunning.add(program);
+    void program.ended.then((how) => {
+      if (this.#shouldBeRunning.has(program)) this.#reportExit(program.failure(how));
+    });
     return program;
   }
 
-  kill(program: Guarded): Promise<void> {
-    this.#wanted.delete(program);
+  kill(program: GuardedProcess): Promise<void> {
+    this.#shouldBeRunning.delete(program);
     return program.kill();
   }
 

@@ -37,7 +37,7 @@ const Index = z.object({
 export async function download(minor: string, prefix: string, options: DownloadOptions): Promise<void> {
   const { onProgress, signal, releases = OFFICIAL, platform = process.platform } = options;
   const arch = GO_ARCH[process.arch] ?? process.arch;
-  const { version, hash, selfLink } = await newest(releases.index, minor, `${platform}-${arch}`, signal);
+  const { version, hash, selfLink } = await newestRelease(releases.index, minor, `${platform}-${arch}`, signal);
   const bin = join(prefix, "bin");
   await mkdir(bin, { recursive: true });
 
@@ -52,10 +52,11 @@ export async function download(minor: string, prefix: string, options: DownloadO
   onProgress?.(`Downloading kube-controller-manager ${version}`);
   const url = `${releases.downloads}/${version}/bin/linux/${arch}/kube-controller-manager`;
   const sum = (await get(`${url}.sha256`, signal)).toString().trim();
-  await writeFile(join(bin, "kube-controller-manager"), await getVerified(url, "sha256", sum, signal), { mode: 0o755 });
+  const program = await getVerified(url, "sha256", sum, signal);
+  await writeFile(join(bin, "kube-controller-manager"), program, { mode: 0o755 });
 }
 
-async function newest(
+async function newestRelease(
   url: string,
   minor: string,
   target: string,

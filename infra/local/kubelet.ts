@@ -6,7 +6,7 @@ import { Hono } from "hono";
 import { generate } from "selfsigned";
 import { kinds } from "../../shared/define/kinds.ts";
 import type { Api } from "../../shared/kube/api.ts";
-import { NODE_IP } from "./pods-status.ts";
+import { NODE_IP } from "./pod-status.ts";
 
 export const SIMULATOR = "kubelatch-pod-simulator";
 

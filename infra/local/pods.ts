@@ -5,8 +5,8 @@ import { formatKey } from "../../shared/reconcile/common/outcome.ts";
 import { pause } from "../../shared/util/alarm.ts";
 import { messageOf } from "../../shared/util/text.ts";
 import { type LogSource, startKubelet } from "./kubelet.ts";
-import { type Fate, PodLife, type Surroundings } from "./pods-life.ts";
-import type { Exit, Pod } from "./pods-status.ts";
+import type { Exit, Pod } from "./pod-status.ts";
+import { type Fate, type PodContext, SimulatedPod } from "./simulated-pod.ts";
 
 export type { Exit, Fate, Pod };
 
@@ -20,7 +20,7 @@ export interface SimulatorOptions {
    * If it throws, the pod exits with 1 and `stop` rejects.
    */
   script?(pod: Pod): Fate | undefined | Promise<Fate | undefined>;
-  /** Told once of each distinct refusal by the API server. A process warning unless given. */
+  /** Called once for each distinct refusal by the API server. A process warning unless given. */
   onProblem?(message: string): void;
 }
 
@@ -31,7 +31,7 @@ export interface PodSimulator {
 }
 
 /** A round also runs this often, in case a write failed or the watch is down. */
-const ROUND_EVERY = 2000;
+const ROUND_INTERVAL = 2000;
 const WATCH_SECONDS = 300;
 
 /**
@@ -41,20 +41,20 @@ const WATCH_SECONDS = 300;
 export async function simulatePods(api: Api, options: SimulatorOptions = {}): Promise<PodSimulator> {
   const { namespace, script, onProblem = process.emitWarning } = options;
   const node = namespace ? `simulated.${namespace}` : "simulated";
-  const lives = new Map<string, PodLife>();
+  const pods = new Map<string, SimulatedPod>();
   const problems = new Set<string>();
   const scriptErrors: unknown[] = [];
   const stopping = new AbortController();
   const { signal } = stopping;
-  let nudged = new AbortController();
+  let woken = new AbortController();
 
-  const around: Surroundings = {
+  const context: PodContext = {
     api,
     node,
-    nudge: () => nudged.abort(),
+    wake: () => woken.abort(),
     async decide(pod) {
       try {
-        return (await script?.(pod)) ?? usualFate(pod);
+        return (await script?.(pod)) ?? defaultFate(pod);
       } catch (error) {
         scriptErrors.push(error);
         return { exitCode: 1, log: messageOf(error) };
@@ -62,13 +62,13 @@ export async function simulatePods(api: Api, options: SimulatorOptions = {}): Pr
     },
   };
 
-  function lifeOf(pod: Pod): PodLife {
-    const life = lives.get(pod.metadata.uid) ?? new PodLife(pod, around);
-    lives.set(pod.metadata.uid, life);
-    return life;
+  function simulatedPodOf(pod: Pod): SimulatedPod {
+    const simulated = pods.get(pod.metadata.uid) ?? new SimulatedPod(pod, context);
+    pods.set(pod.metadata.uid, simulated);
+    return simulated;
   }
 
-  function note(error: unknown): void {
+  function reportProblem(error: unknown): void {
     if (signal.aborted || isConnectionError(error) || isApiError(error, 404, 409)) return;
     const message = `the pod simulator failed: ${messageOf(error)}`;
     if (!problems.has(message)) onProblem(message);
@@ -76,54 +76,57 @@ export async function simulatePods(api: Api, options: SimulatorOptions = {}): Pr
   }
 
   async function round(): Promise<void> {
-    const gone = new Set(lives.keys());
+    const gone = new Set(pods.keys());
     for (const pod of await api.list<Pod>(kinds.Pod, { namespace, signal })) {
       gone.delete(pod.metadata.uid);
-      if (!signal.aborted) await lifeOf(pod).step(pod).catch(note);
+      if (!signal.aborted) await simulatedPodOf(pod).step(pod).catch(reportProblem);
     }
     for (const uid of gone) {
-      lives.get(uid)?.close();
-      lives.delete(uid);
+      pods.get(uid)?.close();
+      pods.delete(uid);
     }
   }
 
-  async function keepStepping(): Promise<void> {
+  async function runRounds(): Promise<void> {
     while (!signal.aborted) {
-      nudged = new AbortController();
-      await round().catch(note);
-      await pause(ROUND_EVERY, nudged.signal);
+      woken = new AbortController();
+      await round().catch(reportProblem);
+      await pause(ROUND_INTERVAL, woken.signal);
     }
   }
 
   const logOf: LogSource = ({ container, pod: name, namespace }) => {
     const key = formatKey({ namespace, name });
-    const life = [...lives.values()].findLast(({ pod }) => formatKey(pod.metadata) === key);
-    return life?.pod.spec?.containers[0]?.name === container ? life.log : "";
+    const simulated = [...pods.values()].findLast(({ pod }) => formatKey(pod.metadata) === key);
+    return simulated?.pod.spec?.containers[0]?.name === container ? simulated.log : "";
   };
 
   const kubelet = await startKubelet(api, node, logOf);
-  const loops = Promise.all([keepStepping(), watchPods(api, namespace, around.nudge, signal)]);
+  const loops = Promise.all([runRounds(), watchPods(api, namespace, context.wake, signal)]);
 
   return {
     async finish({ metadata }, exit) {
       const address = { namespace: metadata.namespace ?? namespace, name: metadata.name };
       const pod = await api.get<Pod>(kinds.Pod, address);
       const ours = pod && !signal.aborted && (!namespace || address.namespace === namespace);
-      if (ours && (await lifeOf(pod).finish(exit))) return;
+      if (ours) {
+        const exited = await simulatedPodOf(pod).finish(exit);
+        if (exited) return;
+      }
       throw new Error(`cannot finish pod ${formatKey(address)}: it has ended, is gone, or is not this simulator's`);
     },
     async stop() {
       stopping.abort();
-      around.nudge();
+      context.wake();
       await loops;
-      for (const life of lives.values()) life.close();
+      for (const simulated of pods.values()) simulated.close();
       await kubelet.stop();
       if (scriptErrors.length > 0) throw scriptErrors[0];
     },
   };
 }
 
-function usualFate({ spec }: Pod): Fate {
+function defaultFate({ spec }: Pod): Fate {
   if (spec?.restartPolicy === "Always") return "running";
   const { command = [], args = [] } = spec?.containers[0] ?? {};
   const [program, ...words] = [...command, ...args];
@@ -150,7 +153,7 @@ async function watchPods(
       });
       for await (const _ of events) onChange();
     } catch {
-      // Rounds go on without it, and report whatever is wrong.
+      // The watch only makes rounds start sooner. They still run on their interval, and report any error.
     }
     await pause(500, signal);
   }

@@ -1,5 +1,6 @@
 import { randomInt } from "node:crypto";
 import { createServer } from "node:net";
+import { retry } from "../../shared/util/retry.ts";
 
 // Below the range that systems give to outgoing connections, one of which could take a restarting server's port.
 const FIRST = 20_000;
@@ -24,12 +25,9 @@ function isFree(port: number): Promise<boolean> {
 }
 
 /** Runs `start` again while it fails because another process took its port first. */
-export async function retryPortRaces<T>(start: () => Promise<T>): Promise<T> {
-  for (let attempt = 1; ; attempt++) {
-    try {
-      return await start();
-    } catch (error) {
-      if (attempt === 5 || !String(error).includes("address already in use")) throw error;
-    }
-  }
+export function retryPortRaces<T>(start: () => Promise<T>): Promise<T> {
+  return retry(start, {
+    shouldRetry: (error, failures) => failures < 5 && String(error).includes("address already in use"),
+    delay: () => 0,
+  });
 }

@@ -1,11 +1,12 @@
-import { type ChildProcessWithoutNullStreams, type StdioOptions, spawn } from "node:child_process";
+import { type ChildProcess, type ChildProcessWithoutNullStreams, type StdioOptions, spawn } from "node:child_process";
+import { once } from "node:events";
 import { mkdtemp, rm } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { SetupError } from "../../shared/util/setup-error.ts";
 import { printable } from "../../shared/util/text.ts";
 
 /** A program that cannot outlive this process. */
-export interface Guarded {
+export interface GuardedProcess {
   readonly name: string;
   /** Resolves with how it ended, such as `exited with code 1`. */
   readonly ended: Promise<string>;
@@ -21,9 +22,10 @@ export interface Scratch {
   remove(): Promise<void>;
 }
 
-// A guardian waits for the end of a pipe that only we hold open, which comes however we die, even by SIGKILL.
+// A watchdog shell reads a pipe that only this process holds open. The pipe closes however this process dies, even by
+// SIGKILL, and the watchdog then kills the program's process group.
 const RUN_GUARDED = 'exec 3<&0; { read -r _ <&3; kill -s KILL 0; } >/dev/null 2>&1 & exec "$@" </dev/null 3<&-';
-// The pause lets the programs that write to the directory die first.
+// The same for a directory. The sleep lets the programs that write to the directory die first.
 const REMOVE_IF_ORPHANED = 'read -r _ || { command -p sleep 1; command -p rm -rf -- "$1"; }';
 const KEPT_OUTPUT = 16_384;
 const QUOTED_LINES = 15;
@@ -35,14 +37,26 @@ export function spawnGuarded(
   env: NodeJS.ProcessEnv,
   channel?: "ipc",
 ): ChildProcessWithoutNullStreams {
-  // Descriptor 3 is the guardian's.
+  // Descriptor 3 is the watchdog's.
   const stdio: StdioOptions = channel ? ["pipe", "pipe", "pipe", "ignore", channel] : "pipe";
   const command = ["-c", RUN_GUARDED, basename(file), file, ...args];
   return spawn("/bin/sh", command, { env, stdio, detached: true }) as ChildProcessWithoutNullStreams;
 }
 
+/** Resolves with how a process ended, such as `exited with code 1`. `close` also waits for the end of its output. */
+export async function howItEnds(child: ChildProcess, event: "exit" | "close"): Promise<string> {
+  // `once` stops listening when the process ends, and a later error with no listener would be uncaught.
+  child.on("error", () => {});
+  try {
+    const [code, signal] = await once(child, event);
+    return signal ? `was killed by ${signal}` : `exited with code ${code}`;
+  } catch (error) {
+    return `could not be started (${(error as Error).message})`;
+  }
+}
+
 /** Runs a program as `spawnGuarded` does, and keeps the end of its output. */
-export function runGuarded(file: string, args: string[], env: NodeJS.ProcessEnv): Guarded {
+export function runGuarded(file: string, args: string[], env: NodeJS.ProcessEnv): GuardedProcess {
   const name = basename(file);
   const child = spawnGuarded(file, args, env);
   let output = "";
@@ -51,10 +65,7 @@ export function runGuarded(file: string, args: string[], env: NodeJS.ProcessEnv)
       output = (output + text).slice(-KEPT_OUTPUT);
     });
   }
-  const ended = new Promise<string>((resolve) => {
-    child.on("error", (error) => resolve(`could not be started (${error.message})`));
-    child.on("close", (code, signal) => resolve(signal ? `was killed by ${signal}` : `exited with code ${code}`));
-  });
+  const ended = howItEnds(child, "close");
   return {
     name,
     ended,
@@ -64,7 +75,7 @@ export function runGuarded(file: string, args: string[], env: NodeJS.ProcessEnv)
       return new SetupError(`${name} ${what}.${tail.length > 0 ? " Its log ends:" : ""}${tail.join("")}`);
     },
     async kill() {
-      // Node closes the pipe when the program exits, and the guardian then clears the rest of the group.
+      // Node closes the pipe when the program exits, and the watchdog then clears the rest of the group.
       child.kill("SIGKILL");
       await ended;
     },
@@ -76,16 +87,16 @@ export async function makeScratch(parent: string, prefix: string): Promise<Scrat
   const path = await mkdtemp(join(parent, prefix)).catch((cause: Error) => {
     throw new SetupError(`Cannot make a directory in ${printable(parent)}: ${printable(cause.message)}`, { cause });
   });
-  const guardian = spawn("/bin/sh", ["-c", REMOVE_IF_ORPHANED, "guardian", path], {
+  const watchdog = spawn("/bin/sh", ["-c", REMOVE_IF_ORPHANED, "watchdog", path], {
     detached: true,
     stdio: ["pipe", "ignore", "ignore"],
   });
-  const ended = new Promise((resolve) => guardian.on("close", resolve).on("error", resolve));
+  const ended = new Promise((resolve) => watchdog.on("close", resolve).on("error", resolve));
   return {
     path,
     async remove() {
       await rm(path, { recursive: true, force: true, maxRetries: 3 });
-      guardian.kill("SIGKILL");
+      watchdog.kill("SIGKILL");
       await ended;
     },
   };

@@ -26,7 +26,8 @@ export async function startLocalSqs(): Promise<LocalSqs> {
   const client = new SQSClient({ endpoint, region: REGION, credentials: CREDENTIALS });
 
   async function create(QueueName: string, Attributes: Record<string, string>): Promise<string> {
-    return (await client.send(new CreateQueueCommand({ QueueName, Attributes }))).QueueUrl ?? "";
+    const { QueueUrl = "" } = await client.send(new CreateQueueCommand({ QueueName, Attributes }));
+    return QueueUrl;
   }
 
   return {

@@ -50,7 +50,8 @@ function lengths(checks: readonly Check[]): { least?: number; most?: number } {
       .filter(({ check }) => check === name || check === "length_equals")
       .map((check) => check[side] ?? check.length ?? Number.NaN)
       .filter((limit) => Number.isSafeInteger(limit) && limit >= 0);
-  const [lows, highs] = [limits("min_length", "minimum"), limits("max_length", "maximum")];
+  const lows = limits("min_length", "minimum");
+  const highs = limits("max_length", "maximum");
   return {
     least: lows.length > 0 ? Math.max(...lows) : undefined,
     most: highs.length > 0 ? Math.min(...highs) : undefined,
@@ -89,7 +90,8 @@ export function numberOf(schema: z.core.$ZodType): Structural {
     // The same conversion cuts off a fraction, which would make an exclusive limit too tight.
     return { limit: integer ? sign * Math.ceil(sign * check.value) : check.value };
   };
-  const [low, high] = [tightest("greater_than", 1), tightest("less_than", -1)];
+  const low = tightest("greater_than", 1);
+  const high = tightest("less_than", -1);
   const step = checks.find(({ check, value = 0 }) => check === "multiple_of" && Number.isInteger(value) && value > 0);
   return {
     type: integer ? "integer" : "number",

@@ -31,7 +31,8 @@ export function storableDefault(field: Schema, node: Structural): unknown {
     return undefined;
   }
   const holder = z.object({ field });
-  const [absent, present] = [tryParse(holder, {}), tryParse(holder, { field: structuredClone(stored) })];
+  const absent = tryParse(holder, {});
+  const present = tryParse(holder, { field: structuredClone(stored) });
   const same = absent?.success && present?.success && isDeepStrictEqual(absent.data, present.data);
   return same && stored !== null && keeps(node, stored) ? stored : undefined;
 }

@@ -27,8 +27,8 @@ export function environmentOf(target: Target, needs: ContainerNeeds): { env: obj
   const secrets = [...CREDENTIALS, ...variables.filter(({ secret }) => secret).map(({ name }) => name)];
   const leaked = secrets.find((name) => name in target.env);
   if (leaked) {
-    const home = leaked.startsWith("AWS_") ? `${app.name}-aws` : source;
-    throw new SetupError(`${leaked} is a secret: put it in the Secret ${home}, not in --env`);
+    const secretName = leaked.startsWith("AWS_") ? `${app.name}-aws` : source;
+    throw new SetupError(`${leaked} is a secret: put it in the Secret ${secretName}, not in --env`);
   }
 
   const reference = (name: string, secret: boolean, required: boolean): object => {

@@ -11,14 +11,14 @@ const TOKEN = new RegExp(String.raw`${CLASS}|${ESCAPE}|${SHORTHAND}|\\b|${REPEAT
 /** Tokens that the two read differently on other text: JavaScript counts UTF-16 units and knows more spaces. */
 const ASCII_ONLY = /^\.$|^\[\^|\\[DWsS]/;
 const OTHER_TEXT = String.raw`[^\t\n -~]`;
-const MOST_REPEATS = 1000;
+const MAX_REPEATS = 1000;
 
 /** An RE2 pattern that matches all that `regex` does, or `undefined` if it needs syntax that RE2 lacks. */
 export function toRe2(regex: RegExp): string | undefined {
   const source = regex.source;
   const tokens = source.match(TOKEN) ?? [];
   if (tokens.join("") !== source || /\[\^\]/.test(source) || regex.flags.includes("v")) return undefined;
-  if (repeatsIn(tokens) > MOST_REPEATS) return undefined;
+  if (repeatsIn(tokens) > MAX_REPEATS) return undefined;
   const flags = regex.flags.replace(/[^ims]/g, "");
   if (flags) return `(?${flags}:${source})|${OTHER_TEXT}`;
   return tokens.some((token) => ASCII_ONLY.test(token)) ? `${source}|${OTHER_TEXT}` : source;

@@ -7,7 +7,7 @@ import { labelsOf, type ManifestFlags, metadataOf, type Target, targetOf } from 
 const RBAC = "rbac.authorization.k8s.io";
 
 /** A grant, and the namespace that it holds in. None means the whole cluster. */
-type Placed = Grant & { namespace: string | undefined };
+type ScopedGrant = Grant & { namespace: string | undefined };
 
 interface Rule {
   apiGroups: string[];
@@ -23,7 +23,11 @@ interface Rule {
 export function rbacOf(app: App, flags: ManifestFlags = {}): object[] {
   const target = targetOf(app, flags);
   const { namespace } = target;
-  const account = (part: string): object => ({ kind: "ServiceAccount", name: `${app.name}-${part}`, namespace });
+  const account = (component: string): object => ({
+    kind: "ServiceAccount",
+    name: `${app.name}-${component}`,
+    namespace,
+  });
   const group = { apiGroup: RBAC, kind: "Group", name: `${app.name}-function` };
   const watchers = [account("watcher"), account("run")];
   const functions = [account("function"), account("run"), ...(flags.lambda ? [group] : [])];
@@ -35,8 +39,8 @@ export function rbacOf(app: App, flags: ManifestFlags = {}): object[] {
     verbs: ["create", "get", "patch"],
   };
   return [
-    ...["watcher", "function", "run"].map((part) => {
-      return { apiVersion: "v1", kind: "ServiceAccount", metadata: metadataOf(target, part) };
+    ...["watcher", "function", "run"].map((component) => {
+      return { apiVersion: "v1", kind: "ServiceAccount", metadata: metadataOf(target, component) };
     }),
     ...roles(target, "watcher", watcherGrants(target), watchers),
     ...boundRole({ name: checkpointName(app.name), namespace, labels: labelsOf(target) }, [checkpoint], watchers),
@@ -44,14 +48,16 @@ export function rbacOf(app: App, flags: ManifestFlags = {}): object[] {
   ];
 }
 
-function watcherGrants(target: Target): Placed[] {
+function watcherGrants(target: Target): ScopedGrant[] {
   const kinds = target.app.controllers.flatMap((controller) => watchedKinds(controller));
-  return kinds.flatMap((resource) => place(target, { resource, verbs: ["list", "watch"] }));
+  return kinds.flatMap((resource) => scopeGrant(target, { resource, verbs: ["list", "watch"] }));
 }
 
-function functionGrants(target: Target): Placed[] {
+function functionGrants(target: Target): ScopedGrant[] {
   const { controllers } = target.app;
-  const grants = controllers.flatMap((controller) => passGrants(controller)).flatMap((grant) => place(target, grant));
+  const grants = controllers
+    .flatMap((controller) => passGrants(controller))
+    .flatMap((grant) => scopeGrant(target, grant));
   if (!target.settings.LATCH_NAMESPACES) return grants;
   // Kubernetes keeps the events of cluster-scoped objects in `default`.
   const events = controllers
@@ -61,17 +67,17 @@ function functionGrants(target: Target): Placed[] {
   return [...grants, ...events.map((grant) => ({ ...grant, namespace: "default" }))];
 }
 
-function place({ settings }: Target, grant: Grant): Placed[] {
+function scopeGrant({ settings }: Target, grant: Grant): ScopedGrant[] {
   const namespaces = grant.resource.scope === "Namespaced" ? settings.LATCH_NAMESPACES : undefined;
   return (namespaces ?? [undefined]).map((namespace) => ({ ...grant, namespace }));
 }
 
-function roles(target: Target, part: string, grants: Placed[], subjects: object[]): object[] {
+function roles(target: Target, component: string, grants: ScopedGrant[], subjects: object[]): object[] {
   // These live outside the app's namespace, where a second installation would otherwise take them over.
-  const name = `${target.app.name}-${part}.${target.namespace}`;
+  const name = `${target.app.name}-${component}.${target.namespace}`;
   return [...new Set(grants.map(({ namespace }) => namespace))].flatMap((namespace) => {
     const rules = rulesOf(grants.filter((grant) => grant.namespace === namespace));
-    return boundRole({ name, namespace, labels: labelsOf(target, part) }, rules, subjects);
+    return boundRole({ name, namespace, labels: labelsOf(target, component) }, rules, subjects);
   });
 }
 
@@ -81,7 +87,8 @@ function rulesOf(grants: Grant[]): Rule[] {
   for (const { resource, subresource, verbs } of grants) {
     const path = subresource ? `${resource.plural}/${subresource}` : resource.plural;
     const id = `${resource.group} ${path}`;
-    const all = [...new Set([...(rules.get(id)?.verbs ?? []), ...verbs])].sort();
+    const earlier = rules.get(id)?.verbs ?? [];
+    const all = [...new Set([...earlier, ...verbs])].sort();
     if (all.length > 0) rules.set(id, { apiGroups: [resource.group], resources: [path], verbs: all });
   }
   return [...rules].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, rule]) => rule);

@@ -4,11 +4,14 @@ import { SetupError } from "../../shared/util/setup-error.ts";
 import { printable, truncate } from "../../shared/util/text.ts";
 import { IMMUTABLE, INT_OR_STRING, LIST_KEYS, LIST_TYPE, MARKS, RULES, type Structural } from "./structural.ts";
 
-export function refusal({ kind, path }: { kind: string; path: string }, fault: string): SetupError {
+export function schemaError({ kind, path }: { kind: string; path: string }, fault: string): SetupError {
   return new SetupError(`cannot make a CRD for ${kind}: ${printable(truncate(path, 200))} ${fault}`);
 }
 
-/** `mark` stays on the node for as long as its markers do, which shows whether a union has lost them. */
+/**
+ * Adds rules and list keys to a node, with `mark` as a token by which to check later that no union has dropped
+ * them.
+ */
 export function withMarkers(node: Structural, { rules, immutable, list }: Markers, mark: object): Structural {
   return {
     ...node,
@@ -20,10 +23,10 @@ export function withMarkers(node: Structural, { rules, immutable, list }: Marker
 }
 
 export function marksIn(node: Structural): object[] {
-  return [...(node[MARKS] ?? []), ...below(node).flatMap(([, inner]) => marksIn(inner))];
+  return [...(node[MARKS] ?? []), ...childrenOf(node).flatMap(([, inner]) => marksIn(inner))];
 }
 
-function below({ properties = {}, items, additionalProperties }: Structural): [step: string, node: Structural][] {
+function childrenOf({ properties = {}, items, additionalProperties }: Structural): [step: string, node: Structural][] {
   const steps = Object.entries(properties).map(([name, node]): [string, Structural] => [`.${name}`, node]);
   if (items) steps.push(["[*]", items]);
   if (additionalProperties) steps.push([".*", additionalProperties]);
@@ -35,27 +38,33 @@ const CEL_WORDS =
 const CEL_ESCAPES: Record<string, string> = { __: "underscores", ".": "dot", "-": "dash", "/": "slash" };
 
 /** A field's own rules do not run when it is absent, so only its parent can keep it from being removed. */
-export function guardImmutable(node: Structural, place: { kind: string; path: string; marked: object[] }): Structural {
+export function guardImmutable(
+  node: Structural,
+  location: { kind: string; path: string; marked: object[] },
+): Structural {
   const guards = Object.entries(node.properties ?? {})
     .filter(([name, field]) => field[IMMUTABLE] && (field.nullable || !node.required?.includes(name)))
     .map(([name]): Rule => {
       if (!/^[A-Za-z_./-][\w./-]*$/.test(name)) {
-        throw refusal({ ...place, path: `${place.path}.${name}` }, "is immutable, but CEL cannot name it. Rename it");
+        throw schemaError(
+          { ...location, path: `${location.path}.${name}` },
+          "is immutable, but CEL cannot name it. Rename it",
+        );
       }
       const field = CEL_WORDS.test(name) ? `__${name}__` : name.replace(/__|[./-]/g, (it) => `__${CEL_ESCAPES[it]}__`);
       return { rule: `!has(oldSelf.${field}) || has(self.${field})`, message: `${name} is immutable` };
     });
   if (guards.length === 0) return node;
-  place.marked.push(place);
-  return withMarkers(node, { rules: guards }, place);
+  location.marked.push(location);
+  return withMarkers(node, { rules: guards }, location);
 }
 
 /** Throws if the API server would refuse a rule or a list's keys in this finished node. */
 export function checkMarkers(kind: string, path: string, node: Structural, unkeyedList?: string): void {
   const fault = faultInRules(node, unkeyedList) ?? faultInList(node);
-  if (fault) throw refusal({ kind, path }, fault);
+  if (fault) throw schemaError({ kind, path }, fault);
   const unkeyed = unkeyedList ?? (node.items && node[LIST_TYPE] !== "map" ? path : undefined);
-  for (const [step, inner] of below(node)) checkMarkers(kind, path + step, inner, unkeyed);
+  for (const [step, inner] of childrenOf(node)) checkMarkers(kind, path + step, inner, unkeyed);
 }
 
 function faultInRules(node: Structural, unkeyedList: string | undefined): string | undefined {

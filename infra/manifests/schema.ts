@@ -4,24 +4,24 @@ import type { SetupError } from "../../shared/util/setup-error.ts";
 import { arrayOf, numberOf, stringOf } from "./checks.ts";
 import { isRequired, storableDefault, tryParse, varies } from "./defaults.ts";
 import { toRe2 } from "./pattern.ts";
-import { guardImmutable, marksIn, refusal, withMarkers } from "./schema-markers.ts";
+import { guardImmutable, marksIn, schemaError, withMarkers } from "./schema-markers.ts";
 import { ANY_OBJECT, ANYTHING, both, either, HOLDS, NOTHING, objectOf, orNull, type Structural } from "./structural.ts";
 
 type Schema = z.core.$ZodType;
 
 /** Where a schema is, for messages and for noticing recursion. */
-interface Place {
+interface Location {
   kind: string;
   path: string;
   within: readonly Schema[];
-  /** Gathers every place that has rules or list keys. */
-  marked: Place[];
+  /** Collects every location that has rules or list keys. */
+  marked: Location[];
 }
 
 /** A recursive schema that is built by a function never repeats an object, so only its depth shows the recursion. */
-const DEEPEST = 200;
+const MAX_DEPTH = 200;
 
-const INSTEAD: Record<string, string> = {
+const JSON_ALTERNATIVES: Record<string, string> = {
   date: "z.iso.datetime(), with .transform((text) => new Date(text)) if you want a Date",
   bigint: "z.int(), or a string of digits",
   map: "z.record()",
@@ -36,12 +36,12 @@ const INSTEAD: Record<string, string> = {
  */
 export function structuralOf(kind: string, part: "spec" | "status", schema: Schema | undefined): Structural {
   if (!schema) return ANY_OBJECT;
-  const place: Place = { kind, path: part, within: [], marked: [] };
-  const node = field(schema, place);
+  const location: Location = { kind, path: part, within: [], marked: [] };
+  const node = field(schema, location);
   const kept = marksIn(node);
-  const lost = place.marked.find((each) => !kept.includes(each));
+  const lost = location.marked.find((each) => !kept.includes(each));
   if (lost) {
-    throw refusal(
+    throw schemaError(
       lost,
       "has a rule or list keys that a union, intersection, tuple, catch or catchall would lose. Put a rule on what encloses it",
     );
@@ -50,34 +50,37 @@ export function structuralOf(kind: string, part: "spec" | "status", schema: Sche
   if (node.nullable && !node.type && kept.length === 0 && !node[HOLDS] && !node["x-kubernetes-int-or-string"]) {
     return { ...ANY_OBJECT, description: node.description };
   }
-  throw refusal(place, "must be an object. Wrap it, as in z.object({ value: ... })");
+  throw schemaError(location, "must be an object. Wrap it, as in z.object({ value: ... })");
 }
 
-function field(schema: Schema, place: Place): Structural {
-  const node = convert(schema, place);
+function field(schema: Schema, location: Location): Structural {
+  const node = convert(schema, location);
   return { ...node, default: storableDefault(schema, node) };
 }
 
-function convert(schema: Schema, place: Place): Structural {
-  if (place.within.includes(schema) || place.within.length > DEEPEST) {
-    throw refusal(place, "is recursive, which a CRD cannot be. Use z.unknown() there, or z.unknown().pipe(schema)");
+function convert(schema: Schema, location: Location): Structural {
+  if (location.within.includes(schema) || location.within.length > MAX_DEPTH) {
+    throw schemaError(
+      location,
+      "is recursive, which a CRD cannot be. Use z.unknown() there, or z.unknown().pipe(schema)",
+    );
   }
-  const here = { ...place, within: [...place.within, schema] };
+  const here = { ...location, within: [...location.within, schema] };
   const markers = markersOf(schema);
   let node = byType(schema, here);
   if (markers.rules || markers.list) {
-    place.marked.push(here);
+    location.marked.push(here);
     node = withMarkers(node, markers, here);
   }
   return { ...node, description: z.globalRegistry.get(schema)?.description ?? node.description };
 }
 
-function byType(schema: Schema, place: Place): Structural {
+function byType(schema: Schema, location: Location): Structural {
   const def = (schema as z.core.$ZodTypes)._zod.def;
-  const inner = (each: Schema): Structural => convert(each, place);
+  const inner = (each: Schema): Structural => convert(each, location);
   // The API server would put the default of an item in place of a null, which zod does not.
   const member = (each: Schema, step: string): Structural => ({
-    ...convert(each, { ...place, path: place.path + step }),
+    ...convert(each, { ...location, path: location.path + step }),
     default: undefined,
   });
   if ("coerce" in def && def.coerce) return ANYTHING;
@@ -93,7 +96,7 @@ function byType(schema: Schema, place: Place): Structural {
     case "enum":
     case "literal":
     case "null":
-      return [...(schema._zod.values ?? [])].map((value) => literal(value, place)).reduce(either, NOTHING);
+      return [...(schema._zod.values ?? [])].map((value) => literal(value, location)).reduce(either, NOTHING);
     case "never":
     case "undefined":
     case "void":
@@ -116,8 +119,8 @@ function byType(schema: Schema, place: Place): Structural {
     case "prefault": {
       const node = inner(def.innerType);
       if (!varies(() => def.defaultValue)) return { ...node, default: def.defaultValue };
-      throw refusal(
-        place,
+      throw schemaError(
+        location,
         "has a default that varies, so each pass would see another value. Make it .optional(), choose the value in reconcile and keep it in the status",
       );
     }
@@ -148,26 +151,29 @@ function byType(schema: Schema, place: Place): Structural {
       const shape = Object.entries(def.shape);
       const rest = def.catchall && member(def.catchall, ".*");
       const node = objectOf(
-        shape.map(([name, each]) => [name, field(each, { ...place, path: `${place.path}.${name}` })]),
+        shape.map(([name, each]) => [name, field(each, { ...location, path: `${location.path}.${name}` })]),
         shape.filter(([, each]) => isRequired(each)).map(([name]) => name),
         rest?.[HOLDS] === "nothing" && !rest.nullable ? undefined : rest,
       );
-      return guardImmutable(node, place);
+      return guardImmutable(node, location);
     }
     default:
-      throw notJson(def.type, place);
+      throw notJson(def.type, location);
   }
 }
 
-function literal(value: unknown, place: Place): Structural {
+function literal(value: unknown, location: Location): Structural {
   if (value === undefined) return NOTHING;
   if (value === null) return orNull(NOTHING);
   if (typeof value === "string") return { type: "string", enum: [value] };
   if (typeof value === "boolean") return { type: "boolean", enum: [value] };
   if (Number.isFinite(value)) return { type: Number.isSafeInteger(value) ? "integer" : "number", enum: [value] };
-  throw notJson(typeof value === "number" ? "nan" : typeof value, place);
+  throw notJson(typeof value === "number" ? "nan" : typeof value, location);
 }
 
-function notJson(type: string, place: Place): SetupError {
-  return refusal(place, `is a ${type}, which JSON cannot hold. Use ${INSTEAD[type] ?? "a schema for plain data"}`);
+function notJson(type: string, location: Location): SetupError {
+  return schemaError(
+    location,
+    `is a ${type}, which JSON cannot hold. Use ${JSON_ALTERNATIVES[type] ?? "a schema for plain data"}`,
+  );
 }

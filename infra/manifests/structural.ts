@@ -8,7 +8,9 @@ export const LIST_TYPE = "x-kubernetes-list-type";
 export const LIST_KEYS = "x-kubernetes-list-map-keys";
 /** Why a node has no type. A symbol, so that it stays out of the manifest. */
 export const HOLDS = Symbol("holds");
+/** Set on a field that was declared immutable, so that its parent can add a rule against removing it. */
 export const IMMUTABLE = Symbol("immutable");
+/** One token for each set of rules or list keys on a node. A missing token shows that a merge dropped them. */
 export const MARKS = Symbol("marks");
 
 /** A node of a structural schema, the subset of OpenAPI that a CRD takes. */
@@ -127,7 +129,9 @@ function joinObjects(a: Structural, b: Structural, required: string[]): Structur
 
 function widen(a: Structural, b: Structural): Structural {
   const numeric = [a, b].every((node) => node.type === "integer" || node.type === "number");
-  const type = a.type === b.type ? a.type : numeric ? "number" : undefined;
+  let type: Structural["type"];
+  if (a.type === b.type) type = a.type;
+  else if (numeric) type = "number";
   if (!type) {
     const intOrString = [a, b].every(
       (node) => node.type === "integer" || node.type === "string" || node[INT_OR_STRING],

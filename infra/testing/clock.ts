@@ -11,7 +11,7 @@ export interface Clock {
 
 interface Alarm {
   due: number;
-  ring(): void;
+  callback(): void;
   cancel?: () => void;
 }
 
@@ -33,9 +33,9 @@ export class MovableClock implements Clock {
     for (const alarm of this.#alarms) this.#arm(alarm);
   }
 
-  /** Calls `ring` once this clock has reached the epoch time `due`. Returns a way to cancel. */
-  setAlarm(due: number, ring: () => void): () => void {
-    const alarm: Alarm = { due, ring };
+  /** Calls `callback` once this clock has reached the epoch time `due`. Returns a function that cancels the alarm. */
+  setAlarm(due: number, callback: () => void): () => void {
+    const alarm: Alarm = { due, callback };
     this.#alarms.add(alarm);
     this.#arm(alarm);
     return () => {
@@ -48,7 +48,7 @@ export class MovableClock implements Clock {
     alarm.cancel?.();
     alarm.cancel = setAlarm(alarm.due - this.lead, () => {
       this.#alarms.delete(alarm);
-      alarm.ring();
+      alarm.callback();
     });
   }
 }

@@ -9,7 +9,7 @@ import { type CrashReport, type CrashScenario, checkCrashes } from "./crashes.ts
 import { type NamespaceOptions, openNamespace, type TestNamespace } from "./namespace.ts";
 import { loadManifests, type Manifests } from "./objects.ts";
 
-/** The way into a running cluster. It is plain data, so it can be handed to another process. */
+/** The address and credentials of a running cluster. It is plain data, so it can be handed to another process. */
 export interface ClusterAccess
   extends Pick<ControlPlane, "kubeconfig" | "server" | "ca" | "token" | "kubectl" | "hasControllerManager"> {}
 
@@ -64,21 +64,29 @@ export async function startCluster(
 
 /** Uses a cluster that another process started. `app` is what its namespaces run unless they name another. */
 export async function attachCluster(access: ClusterAccess, defaults: Pick<Definitions, "app"> = {}): Promise<Cluster> {
-  // With none, connecting would fall back on KUBECONFIG, which may name a cluster that matters.
+  // Without a kubeconfig, `connect` would fall back on KUBECONFIG, which may name a production cluster.
   if (!access?.kubeconfig) throw new SetupError("attachCluster needs the `access` of a cluster from startCluster()");
   const api = new Api(await connect({ kubeconfig: access.kubeconfig }));
   const open = new Set<TestNamespace>();
-  const place = { api, kubeconfig: access.kubeconfig, open };
+  const state = { api, kubeconfig: access.kubeconfig, open };
   return {
     access,
     async install({ app, crds = [] }) {
-      await installCrds(api, [...(app ? crdsOf(app) : []), ...(await loadManifests(crds))]);
+      const ownCrds = app ? crdsOf(app) : [];
+      const otherCrds = await loadManifests(crds);
+      await installCrds(api, [...ownCrds, ...otherCrds]);
     },
-    namespace: async (options) => (await openNamespace(place, { ...defaults, ...options })).ns,
-    checkCrashes: (scenario) => checkCrashes(place, { ...defaults, ...scenario }),
-    stop: () =>
-      Promise.all([...open].map((ns) => ns.close()))
-        .then(() => {})
-        .finally(() => api.transport.close()),
+    async namespace(options) {
+      const { ns } = await openNamespace(state, { ...defaults, ...options });
+      return ns;
+    },
+    checkCrashes: (scenario) => checkCrashes(state, { ...defaults, ...scenario }),
+    async stop() {
+      try {
+        await Promise.all([...open].map((ns) => ns.close()));
+      } finally {
+        api.transport.close();
+      }
+    },
   };
 }

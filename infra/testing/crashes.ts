@@ -4,13 +4,13 @@ import { SetupError } from "../../shared/util/setup-error.ts";
 import { messageOf } from "../../shared/util/text.ts";
 import { describePasses, section } from "./describe.ts";
 import type { Driver } from "./driver.ts";
-import { type NamespaceOptions, openNamespace, type Place, type TestNamespace } from "./namespace.ts";
-import { breathe, objection, type Patience } from "./settle.ts";
+import { type ClusterState, type NamespaceOptions, openNamespace, type TestNamespace } from "./namespace.ts";
+import { failureOf, pauseBetweenPolls, type WaitOptions } from "./settle.ts";
 import { differences, type Snapshot, scrub, takeSnapshot } from "./snapshot.ts";
-import { isEvent, type Mishap } from "./writes.ts";
+import { type FaultType, isEvent } from "./writes.ts";
 
 /** What happens in each run. Every run has a namespace of its own, so keep any outside state by `ns.name`. */
-export interface CrashScenario extends NamespaceOptions, Patience {
+export interface CrashScenario extends NamespaceOptions, WaitOptions {
   /** What a user does. The app settles after each step, and a step may call `ns.settle({ until })` itself. */
   steps: readonly ((ns: TestNamespace) => unknown)[];
   /** Whether the end has been reached. Give it when Kubernetes' controllers or simulated pods have a part to play. */
@@ -34,7 +34,7 @@ export interface CrashReport {
 
 interface Fault {
   write: string;
-  mishap: Mishap;
+  type: FaultType;
 }
 
 interface Run {
@@ -43,72 +43,76 @@ interface Run {
   writes: string[];
 }
 
-/** A run that is wrong has failed once nothing has changed for this long: Kubernetes' controllers may be behind. */
-const STILL_FOR = 5000;
-/** A late change by one of those controllers is rightly answered with a write, but not time after time. */
-const MAX_NOISY_ROUNDS = 3;
+/**
+ * A run with the wrong result fails only once nothing has changed for this long, as Kubernetes' controllers may
+ * lag.
+ */
+const UNCHANGED_TIMEOUT = 5000;
+/** A run whose objects keep changing fails after this many polls. */
+const MAX_POLLS = 300;
+/** A settled app may write in answer to a late change by Kubernetes' controllers, but not in this many rounds. */
+const MAX_WRITING_ROUNDS = 3;
 const SHOWN_DIFFERENCES = 20;
 
-const nameOf = ({ write, mishap }: Fault): string =>
-  mishap === "crash" ? `a crash before ${write}` : `losing the reply to ${write}`;
+const describeFault = ({ write, type }: Fault): string =>
+  type === "crash" ? `a crash before ${write}` : `losing the reply to ${write}`;
 
-export async function checkCrashes(place: Place, scenario: CrashScenario): Promise<CrashReport> {
+export async function checkCrashes(cluster: ClusterState, scenario: CrashScenario): Promise<CrashReport> {
   const { steps, concurrency = 4 } = scenario;
   if (!Array.isArray(steps) || steps.length === 0)
     throw new SetupError("checkCrashes needs steps: a list of functions");
   if (!(concurrency >= 1)) throw new SetupError("checkCrashes needs a concurrency of 1 or more");
 
-  return withRun(place, scenario, undefined, async (clean) => {
+  return withRun(cluster, scenario, undefined, async (clean) => {
     const writes = [...clean.writes];
     if (writes.length === 0) throw new Error("The clean run wrote nothing, so there is no write to crash at");
-    const faults = writes.flatMap((write) => (["crash", "lost reply"] as const).map((mishap) => ({ write, mishap })));
+    const faults = writes.flatMap((write) => (["crash", "lost reply"] as const).map((type) => ({ write, type })));
     const fired = new Set<Fault>();
     const failures = new Map<Fault, unknown>();
     async function attempt(fault: Fault): Promise<void> {
       if (failures.size > 0) return;
-      await withRun(place, scenario, { ...fault, clean }, async (run) => {
-        if (run.writes.includes(fault.write)) fired.add(fault);
-      }).catch((error) => failures.set(fault, error));
+      try {
+        await withRun(cluster, scenario, { ...fault, clean }, async (run) => {
+          if (run.writes.includes(fault.write)) fired.add(fault);
+        });
+      } catch (error) {
+        failures.set(fault, error);
+      }
     }
     await settleAll(faults, attempt, concurrency);
 
     const first = faults.find((fault) => failures.has(fault));
     if (first) throw failures.get(first);
-    const missed = faults.filter((fault) => !fired.has(fault)).map(nameOf);
+    const missed = faults.filter((fault) => !fired.has(fault)).map(describeFault);
     if (fired.size === 0)
       throw new Error(section("No fault fired, as no run repeated a write of the clean one", writes));
     if (missed.length > 0)
       process.emitWarning(section(`${missed.length} of ${faults.length} faults did not fire`, missed));
-    return { writes, survived: faults.filter((fault) => fired.has(fault)).map(nameOf), missed };
+    return { writes, survived: faults.filter((fault) => fired.has(fault)).map(describeFault), missed };
   });
 }
 
-/** Plays the scenario in a new namespace and judges its end. The namespace stays until `after` has finished. */
+/** Runs the scenario in a new namespace and checks the result. The namespace stays until `after` has finished. */
 async function withRun<T>(
-  place: Place,
+  cluster: ClusterState,
   scenario: CrashScenario,
   fault: (Fault & { clean: Run }) | undefined,
   after: (run: Run) => Promise<T>,
 ): Promise<T> {
-  const { ns, driver } = await openNamespace(place, scenario);
+  const { ns, driver } = await openNamespace(cluster, scenario);
   const run: Run = { ns, driver, writes: [] };
-  driver.saboteur = (sent) => {
+  driver.injectFault = (sent) => {
     // Events go out once the controller has finished, and nothing depends on them.
     if (isEvent(sent)) return undefined;
-    const stem = `${scrub(sent, ns.name)} #`;
-    const write = stem + (run.writes.filter((each) => each.startsWith(stem)).length + 1);
+    const prefix = `${scrub(sent, ns.name)} #`;
+    const earlier = run.writes.filter((each) => each.startsWith(prefix));
+    const write = `${prefix}${earlier.length + 1}`;
     run.writes.push(write);
-    return write === fault?.write ? fault.mishap : undefined;
+    return write === fault?.write ? fault.type : undefined;
   };
   try {
-    await play(run, scenario, fault?.clean).catch((cause) => {
-      const unfired = fault && !run.writes.includes(fault.write);
-      const title = !fault
-        ? "in the clean run"
-        : unfired
-          ? `in a run that never came to ${fault.write}`
-          : `after ${nameOf(fault)}`;
-      throw new Error(`The crash check failed ${title}.\n${messageOf(cause)}`, { cause });
+    await runScenario(run, scenario, fault?.clean).catch((cause) => {
+      throw new Error(`The crash check failed ${describeRun(run, fault)}.\n${messageOf(cause)}`, { cause });
     });
     return await after(run);
   } finally {
@@ -116,40 +120,52 @@ async function withRun<T>(
   }
 }
 
-async function play(run: Run, scenario: CrashScenario, clean: Run | undefined): Promise<void> {
+function describeRun(run: Run, fault: Fault | undefined): string {
+  if (!fault) return "in the clean run";
+  if (!run.writes.includes(fault.write)) return `in a run that never came to ${fault.write}`;
+  return `after ${describeFault(fault)}`;
+}
+
+/** Runs the steps, and then waits until the result is right and a further round of passes writes nothing. */
+async function runScenario(run: Run, scenario: CrashScenario, clean: Run | undefined): Promise<void> {
   const { ns, driver } = run;
   const { steps, until, timeout } = scenario;
-  const fail = (text: string): Error =>
-    new Error(
-      `${text}\n${describePasses(ns.passes.filter(({ writes, outcome }) => writes.length > 0 || outcome === "crashed"))}`,
-    );
+  function fail(text: string): Error {
+    const notable = ns.passes.filter(({ writes, outcome }) => writes.length > 0 || outcome === "crashed");
+    return new Error(`${text}\n${describePasses(notable)}`);
+  }
   for (const [index, step] of steps.entries()) {
     if (index > 0) await ns.settle({ timeout });
     await step(ns);
   }
 
   let last: { snapshot: Snapshot; since: number } | undefined;
-  for (let looks = 0, noisyRounds = 0; ; ) {
+  let polls = 0;
+  let writingRounds = 0;
+  while (true) {
     await ns.settle({ timeout, until: until && (() => until(ns)) });
     const snapshot = await takeSnapshot(driver, scenario.ignore);
-    const wrong = await judge(ns, snapshot, scenario, clean);
-    if (wrong) {
+    const mismatch = await findMismatch(ns, snapshot, scenario, clean);
+    if (mismatch) {
       if (!last || differences(last.snapshot, snapshot).length > 0) last = { snapshot, since: Date.now() };
-      if (Date.now() - last.since > STILL_FOR || looks > 300) throw fail(wrong);
-      await breathe(looks++);
+      if (Date.now() - last.since > UNCHANGED_TIMEOUT || polls > MAX_POLLS) throw fail(mismatch);
+      await pauseBetweenPolls(polls++);
       continue;
     }
     ns.clock.advance("1s");
     // A controller may read the real clock instead, and round it to the second.
     if (!clean) await pause(1000 - (Date.now() % 1000));
-    const noise = (await driver.round()).flatMap(({ writes }) => writes);
-    if (noise.length === 0) return;
-    if (++noisyRounds >= MAX_NOISY_ROUNDS)
-      throw fail(section("It never goes silent. A second later, another pass writes", noise));
+    const passes = await driver.round();
+    const lateWrites = passes.flatMap(({ writes }) => writes);
+    if (lateWrites.length === 0) return;
+    writingRounds++;
+    if (writingRounds >= MAX_WRITING_ROUNDS)
+      throw fail(section("It never goes silent. A second later, another pass writes", lateWrites));
   }
 }
 
-async function judge(
+/** How the run's result breaks the invariant or differs from the clean run's, or `undefined` if it is right. */
+async function findMismatch(
   ns: TestNamespace,
   snapshot: Snapshot,
   scenario: CrashScenario,
@@ -157,7 +173,7 @@ async function judge(
 ): Promise<string | undefined> {
   const { invariant, ignore } = scenario;
   if (invariant) {
-    const why = await objection(async () => (await invariant(ns)) !== false);
+    const why = await failureOf(async () => (await invariant(ns)) !== false);
     return why === undefined ? undefined : `The invariant does not hold: ${why}`;
   }
   // The clean run is read afresh, as the garbage collector may not have finished there when it settled.

@@ -8,10 +8,11 @@ const SHOWN_LINES = 12;
 
 /** A heading and its lines, indented. */
 export function section(title: string, lines: readonly string[]): string {
-  return [`${title}:`, ...(lines.length > 0 ? lines : ["none"]).map((line) => `  ${printable(line)}`)].join("\n");
+  const body = lines.length > 0 ? lines : ["none"];
+  return [`${title}:`, ...body.map((line) => `  ${printable(line)}`)].join("\n");
 }
 
-/** The latest passes. Those in a row that went alike share a line. */
+/** The latest passes. Consecutive passes with the same description share a line. */
 export function describePasses(passes: readonly PassRecord[]): string {
   const runs: { line: string; count: number }[] = [];
   for (const line of passes.map(describePass)) {

@@ -7,11 +7,12 @@ import { groupOf, type Message } from "../../shared/queue/message.ts";
 import type { Outcome } from "../../shared/reconcile/common/outcome.ts";
 import { settleAll } from "../../shared/util/settle.ts";
 import { SetupError } from "../../shared/util/setup-error.ts";
+import { followUp } from "../../shared/worker/follow-up.ts";
 import { createExecutor } from "../../shared/worker/local-executor.ts";
 import type { Executor } from "../../shared/worker/worker.ts";
 import { MovableClock } from "./clock.ts";
-import type { Territory } from "./objects.ts";
-import { Line, type Saboteur } from "./writes.ts";
+import type { TestScope } from "./objects.ts";
+import { type FaultInjector, PassConnection } from "./writes.ts";
 
 export type Variables = Readonly<Record<string, string | undefined>>;
 
@@ -34,20 +35,21 @@ export interface PassRecord {
 
 /** Runs an app's passes on one test's objects, and records them. */
 export class Driver {
-  readonly territory: Territory;
+  readonly scope: TestScope;
   readonly clock = new MovableClock();
   readonly passes: PassRecord[] = [];
   readonly logs: Record<string, unknown>[] = [];
   readonly log = createLogger({ level: "info", destination: { write: (line) => this.logs.push(JSON.parse(line)) } });
   readonly env: Variables;
-  saboteur: Saboteur | undefined;
+  injectFault: FaultInjector | undefined;
   readonly #app: App | undefined;
+  /** How many passes in a row have failed, by key. A queue would carry this count in the key's next message. */
   readonly #failures = new Map<string, number>();
 
-  constructor(territory: Territory, app: App | undefined, env: Variables = {}) {
-    this.territory = territory;
+  constructor(scope: TestScope, app: App | undefined, env: Variables = {}) {
+    this.scope = scope;
     this.#app = app;
-    this.env = { LATCH_NAMESPACES: territory.namespace, LATCH_STATE_NAMESPACE: territory.namespace, ...env };
+    this.env = { LATCH_NAMESPACES: scope.namespace, LATCH_STATE_NAMESPACE: scope.namespace, ...env };
   }
 
   /** The app, with the controllers that the settings pick. */
@@ -56,7 +58,7 @@ export class Driver {
     return pickControllers(this.#app, readSettings(env));
   }
 
-  /** An executor that shares nothing with any before it. */
+  /** A new executor for each pass, so that no pass can rely on what an earlier one left in memory. */
   #executor(transport: Transport): Executor {
     const { log, env, clock } = this;
     const { LATCH_TIMEOUT: timeout, LATCH_NAMESPACES: namespaces } = readSettings(env);
@@ -87,24 +89,33 @@ export class Driver {
   }
 
   async pass(controller: Controller, name: string): Promise<PassRecord> {
-    const namespace = controller.for.scope === "Namespaced" ? this.territory.namespace : undefined;
-    const message: Message = { type: "wake", controller: controller.name, namespace, name, cause: "test" };
-    const attempt = this.#failures.get(groupOf(message)) ?? 0;
-    const line = new Line(this.territory.api.transport, this.saboteur);
-    const execute = this.#executor(line.transport);
-    const ended = await Promise.race([execute({ ...message, attempt }, line.lease), line.crashed]);
-    const outcome = line.lease.held() ? ended : await line.crashed;
-    if (outcome?.type !== "again") this.#failures.set(groupOf(message), outcome?.type === "retry" ? attempt + 1 : 0);
-    return this.record(controller, message, line.writes, outcome);
+    const namespace = controller.for.scope === "Namespaced" ? this.scope.namespace : undefined;
+    const key = { controller: controller.name, namespace, name };
+    const attempt = this.#failures.get(groupOf(key)) ?? 0;
+    const message: Message = { type: "wake", ...key, cause: "test", attempt };
+    const connection = new PassConnection(this.scope.api.transport, this.injectFault);
+    const execute = this.#executor(connection.transport);
+    const ended = await Promise.race([execute(message, connection.lease), connection.crashed]);
+    const outcome = connection.lease.held() ? ended : await connection.crashed;
+    this.#failures.set(groupOf(key), outcome ? failuresAfter(message, outcome) : 0);
+    return this.record(controller, message, connection.writes, outcome);
   }
 
   /** One pass on every key, one at a time, so that the order of writes is the same in every run. */
   async round(): Promise<PassRecord[]> {
     const records: PassRecord[] = [];
     for (const controller of this.app().controllers) {
-      const primaries = await this.territory.list(controller.for);
-      records.push(...(await settleAll(primaries, ({ metadata }) => this.pass(controller, metadata.name), 1)));
+      const primaries = await this.scope.list(controller.for);
+      const passes = await settleAll(primaries, ({ metadata }) => this.pass(controller, metadata.name), 1);
+      records.push(...passes);
     }
     return records;
   }
+}
+
+/** The count of failures that a worker would put in the key's next message. */
+function failuresAfter(message: Message, outcome: Outcome): number {
+  const { timer, wake } = followUp(message, outcome);
+  const next = timer?.message ?? wake[0];
+  return next?.attempt ?? 0;
 }

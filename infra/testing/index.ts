@@ -3,5 +3,5 @@ export type { Clock } from "./clock.ts";
 export { attachCluster, type Cluster, type ClusterAccess, type Definitions, startCluster } from "./cluster.ts";
 export type { CrashReport, CrashScenario } from "./crashes.ts";
 export type { PassRecord } from "./driver.ts";
-export type { RunningApp, RunOptions } from "./live.ts";
+export type { RunningApp, RunOptions } from "./host.ts";
 export type { NamespaceOptions, TestNamespace } from "./namespace.ts";

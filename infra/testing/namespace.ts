@@ -12,10 +12,10 @@ import type { PodSimulator, SimulatorOptions } from "../local/pods.ts";
 import type { Clock } from "./clock.ts";
 import { describeObject, describePasses } from "./describe.ts";
 import { Driver, type PassRecord, type Variables } from "./driver.ts";
-import { type RunningApp, type RunOptions, startLive } from "./live.ts";
-import { Objects, Territory } from "./objects.ts";
-import { removeTerritory } from "./remove.ts";
-import { breathe, type Check, millisecondsOf, objection, type Patience, settle } from "./settle.ts";
+import { type RunningApp, type RunOptions, startHost } from "./host.ts";
+import { Objects, TestScope } from "./objects.ts";
+import { removeScope } from "./remove.ts";
+import { type Check, failureOf, pauseBetweenPolls, settle, timeoutOf, type WaitOptions } from "./settle.ts";
 
 export interface NamespaceOptions {
   /** What runs here. The cluster's app unless given. Its CRDs must have been installed. */
@@ -26,24 +26,27 @@ export interface NamespaceOptions {
   labels?: Record<string, string> | undefined;
 }
 
-/** The cluster in which namespaces are made, and those that are open. */
-export interface Place {
+/** The connection to a cluster, and the test namespaces that are open in it. */
+export interface ClusterState {
   api: Api;
   kubeconfig: string;
   open: Set<TestNamespace>;
 }
 
-type Wanted = string | (Pick<Condition, "type"> & Partial<Pick<Condition, "status" | "reason">>);
+/** How many objects of each kind a failure of `settle` shows. */
+const SHOWN_OBJECTS = 3;
+
+type WantedCondition = string | (Pick<Condition, "type"> & Partial<Pick<Condition, "status" | "reason">>);
 
 export async function openNamespace(
-  place: Place,
+  cluster: ClusterState,
   options: NamespaceOptions,
 ): Promise<{ ns: TestNamespace; driver: Driver }> {
   const name = `test-${randomBytes(5).toString("hex")}`;
-  const driver = new Driver(new Territory(place.api, name), options.app, options.env);
-  await place.api.create(kinds.Namespace, undefined, { metadata: { name, labels: options.labels } });
-  const ns = new TestNamespace(place, driver);
-  place.open.add(ns);
+  const driver = new Driver(new TestScope(cluster.api, name), options.app, options.env);
+  await cluster.api.create(kinds.Namespace, undefined, { metadata: { name, labels: options.labels } });
+  const ns = new TestNamespace(cluster, driver);
+  cluster.open.add(ns);
   return { ns, driver };
 }
 
@@ -54,15 +57,15 @@ export class TestNamespace extends Objects {
   readonly passes: readonly PassRecord[];
   /** The app's log lines. */
   readonly logs: readonly Record<string, unknown>[];
-  readonly #place: Place;
+  readonly #cluster: ClusterState;
   readonly #driver: Driver;
   #host: Promise<{ stop(): Promise<void> }> | undefined;
   #simulator: Promise<PodSimulator> | undefined;
   #closed: Promise<void> | undefined;
 
-  constructor(place: Place, driver: Driver) {
-    super(driver.territory);
-    this.#place = place;
+  constructor(cluster: ClusterState, driver: Driver) {
+    super(driver.scope);
+    this.#cluster = cluster;
     this.#driver = driver;
     this.clock = driver.clock;
     this.passes = driver.passes;
@@ -75,10 +78,11 @@ export class TestNamespace extends Objects {
     const wanted = typeof controller === "string" ? controller : controller.name;
     const { controllers } = this.#driver.app();
     const found = controllers.find((each) => each.name === wanted);
-    if (found) return this.#driver.pass(found, name);
-    throw new SetupError(
-      `There is no controller "${wanted}". The app has ${controllers.map((each) => each.name).join(", ")}`,
-    );
+    if (!found) {
+      const names = controllers.map((each) => each.name).join(", ");
+      throw new SetupError(`There is no controller "${wanted}". The app has ${names}`);
+    }
+    return this.#driver.pass(found, name);
   }
 
   /**
@@ -86,14 +90,15 @@ export class TestNamespace extends Objects {
    * With `until`, it goes on until that holds too, which gives Kubernetes' controllers and simulated pods their turn.
    * A failing pass is then accepted.
    */
-  async settle(options: Patience & { until?: Check | undefined } = {}): Promise<void> {
+  async settle(options: WaitOptions & { until?: Check | undefined } = {}): Promise<void> {
     this.#requireIdle("settle");
-    const fault = await settle(this.#driver, options.until, millisecondsOf(options));
+    const fault = await settle(this.#driver, options.until, timeoutOf(options));
     if (!fault) return;
     const primaries = new Set(this.#driver.app().controllers.map((controller) => controller.for));
-    const shown = await settleAll([...primaries], async (kind) =>
-      settleAll((await this.list(kind)).slice(0, 3), ({ metadata }) => this.#describe(kind, metadata.name)),
-    );
+    const shown = await settleAll([...primaries], async (kind) => {
+      const objects = await this.list(kind);
+      return settleAll(objects.slice(0, SHOWN_OBJECTS), ({ metadata }) => this.#describe(kind, metadata.name));
+    });
     throw new Error([`In namespace ${this.name}, ${fault}`, ...shown.flat(), describePasses(this.passes)].join("\n"));
   }
 
@@ -101,9 +106,14 @@ export class TestNamespace extends Objects {
   async run(first: RunOptions = {}): Promise<RunningApp> {
     const start = async (options: RunOptions = {}): Promise<void> => {
       this.#requireIdle("run");
-      const { kubeconfig = this.#place.kubeconfig, timeout } = { ...first, ...options };
-      this.#host = startLive(this.#driver, { kubeconfig, timeout, env: { ...first.env, ...options.env } });
-      await this.#host.catch((error) => this.#stopApp().then(() => Promise.reject(error)));
+      const { kubeconfig = this.#cluster.kubeconfig, timeout } = { ...first, ...options };
+      this.#host = startHost(this.#driver, { kubeconfig, timeout, env: { ...first.env, ...options.env } });
+      try {
+        await this.#host;
+      } catch (error) {
+        await this.#stopApp();
+        throw error;
+      }
     };
     await start();
     return { stop: () => this.#stopApp(), restart: (options) => this.#stopApp().then(() => start(options)) };
@@ -116,18 +126,18 @@ export class TestNamespace extends Objects {
   async waitFor<K extends Resource>(
     kind: K,
     name: string,
-    wanted: Wanted | ((object: ObjectOf<K>) => unknown) = "Ready",
-    patience: Patience = {},
+    wanted: WantedCondition | ((object: ObjectOf<K>) => unknown) = "Ready",
+    options: WaitOptions = {},
   ): Promise<ObjectOf<K>> {
     const holds = typeof wanted === "function" ? wanted : (object: object) => hasCondition(object, wanted);
     const what = typeof wanted === "function" ? `meet ${wanted}` : `have the condition ${JSON.stringify(wanted)}`;
-    const object = await this.#wait(kind, name, what, patience, (found) => found && holds(found));
+    const object = await this.#wait(kind, name, what, options, (found) => found && holds(found));
     return object as ObjectOf<K>;
   }
 
   /** Waits until there is no such object. */
-  async waitForDeletion(kind: Resource, name: string, patience: Patience = {}): Promise<void> {
-    await this.#wait(kind, name, "go away", patience, (found) => !found);
+  async waitForDeletion(kind: Resource, name: string, options: WaitOptions = {}): Promise<void> {
+    await this.#wait(kind, name, "go away", options, (found) => !found);
   }
 
   /**
@@ -137,7 +147,7 @@ export class TestNamespace extends Objects {
   async simulatePods(script?: SimulatorOptions["script"]): Promise<PodSimulator> {
     if (this.#simulator) throw new SetupError("Pods are already simulated here. Use one script for all of them");
     const options = { namespace: this.name, script };
-    this.#simulator = import("../local/pods.ts").then(({ simulatePods }) => simulatePods(this.#place.api, options));
+    this.#simulator = import("../local/pods.ts").then(({ simulatePods }) => simulatePods(this.#cluster.api, options));
     return this.#simulator;
   }
 
@@ -145,15 +155,16 @@ export class TestNamespace extends Objects {
   close(): Promise<void> {
     this.#closed ??= this.#stopApp()
       .finally(async () => (await this.#simulator)?.stop())
-      .finally(() => removeTerritory(this.#driver.territory))
-      .finally(() => this.#place.open.delete(this));
+      .finally(() => removeScope(this.#driver.scope))
+      .finally(() => this.#cluster.open.delete(this));
     return this.#closed;
   }
 
   async #stopApp(): Promise<void> {
-    const host = this.#host;
+    const starting = this.#host;
     this.#host = undefined;
-    await (await host?.catch(() => undefined))?.stop();
+    const host = await starting?.catch(() => undefined);
+    await host?.stop();
   }
 
   #requireIdle(call: string): void {
@@ -166,15 +177,19 @@ export class TestNamespace extends Objects {
     kind: K,
     name: string,
     what: string,
-    patience: Patience,
+    options: WaitOptions,
     holds: (object: ObjectOf<K> | undefined) => unknown,
   ): Promise<ObjectOf<K> | undefined> {
-    const timeout = millisecondsOf(patience);
-    for (let looks = 0, deadline = Date.now() + timeout; ; await breathe(looks++)) {
+    const timeout = timeoutOf(options);
+    const deadline = Date.now() + timeout;
+    for (let polls = 0; ; polls++) {
       const object = await this.get(kind, name);
-      const why = await objection(() => holds(object));
+      const why = await failureOf(() => holds(object));
       if (why === undefined) return object;
-      if (Date.now() < deadline) continue;
+      if (Date.now() < deadline) {
+        await pauseBetweenPolls(polls);
+        continue;
+      }
       const own = this.passes.filter((pass) => pass.kind === kind.kind && pass.name === name);
       const headline = `${kind.kind} ${name} did not ${what} within ${formatDuration(timeout)}: ${why}`;
       const passes = describePasses(own.length > 0 ? own : this.passes);
@@ -187,7 +202,7 @@ export class TestNamespace extends Objects {
   }
 }
 
-function hasCondition(object: object, wanted: Wanted): boolean {
+function hasCondition(object: object, wanted: WantedCondition): boolean {
   const { type, status = "True", reason } = typeof wanted === "string" ? { type: wanted } : wanted;
   const found = findCondition(object, type);
   const current = !found?.observedGeneration || found.observedGeneration === (object as KubeObject).metadata.generation;

@@ -3,7 +3,7 @@ import { type Api, pathOf } from "../../shared/kube/api.ts";
 import { isApiError } from "../../shared/kube/errors.ts";
 import type { Kind, KubeObject } from "../../shared/kube/types.ts";
 import { settleAll } from "../../shared/util/settle.ts";
-import type { Territory } from "./objects.ts";
+import type { TestScope } from "./objects.ts";
 
 interface Discovery {
   items: {
@@ -18,47 +18,49 @@ interface Discovery {
 const MAX_SWEEPS = 50;
 
 /**
- * Deletes a test's namespace and all in it, whatever finalizers and pods hold out. The namespace controller would
- * wait five seconds before it began, and then wait on those for ever.
+ * Deletes a test's namespace and everything in it, removing finalizers and giving pods no grace period. The namespace
+ * controller would wait five seconds before it began, and then wait for ever on finalizers that nothing removes.
  */
-export async function removeTerritory(territory: Territory): Promise<void> {
-  const { api, namespace: name, claimed } = territory;
+export async function removeScope(scope: TestScope): Promise<void> {
+  const { api, namespace: name, applied } = scope;
   await api.delete(kinds.Namespace, { name });
-  const claimedKinds = new Set([...claimed].map((each) => each.split("/")[0]));
-  let left = (await discoverKinds(api)).filter(({ kind, scope }) =>
-    scope === "Namespaced" ? true : claimedKinds.has(kind) && kind !== "CustomResourceDefinition",
-  );
+  const appliedKinds = new Set([...applied].map((each) => each.split("/")[0]));
+  // CRDs stay, because other tests may use them.
+  appliedKinds.delete("CustomResourceDefinition");
+  const served = await discoverKinds(api);
+  let left = served.filter((each) => each.scope === "Namespaced" || appliedKinds.has(each.kind));
   for (let sweeps = 0; left.length > 0; sweeps++) {
     if (sweeps === MAX_SWEEPS) throw new Error(`namespace ${name} still holds ${left.map(({ plural }) => plural)}`);
-    const found = await settleAll(left, (kind) => sweep(territory, kind));
-    // A Job or ReplicaSet may have made one more pod as it went.
-    const more = found.includes(true);
-    left = left.filter(({ kind }, index) => found[index] || (more && kind === "Pod"));
+    const found = await settleAll(left, (kind) => sweep(scope, kind));
+    // A Job or ReplicaSet may have made one more pod while it was being deleted.
+    const foundAny = found.includes(true);
+    left = left.filter(({ kind }, index) => found[index] || (foundAny && kind === "Pod"));
   }
-  await unlessGone(api.patch(kinds.Namespace, { name }, { metadata: { finalizers: null } }));
+  await ignoreNotFound(api.patch(kinds.Namespace, { name }, { metadata: { finalizers: null } }));
   const namespace = await api.get(kinds.Namespace, { name });
   if (!namespace) return;
   const path = pathOf(kinds.Namespace, { name, subresource: "finalize" });
   const metadata = { ...namespace.metadata, resourceVersion: undefined };
-  await unlessGone(api.transport.request({ method: "PUT", path, body: { ...namespace, metadata, spec: {} } }));
+  await ignoreNotFound(api.transport.request({ method: "PUT", path, body: { ...namespace, metadata, spec: {} } }));
 }
 
-/** Resolves with whether there was anything to delete. */
-async function sweep(territory: Territory, kind: Kind): Promise<boolean> {
-  const { api, namespace } = territory;
-  const all = (await unlessGone(api.list(kind, { namespace, metadataOnly: true }))) ?? [];
+/** Deletes the test's objects of one kind. Resolves with whether that kind needs another sweep. */
+async function sweep(scope: TestScope, kind: Kind): Promise<boolean> {
+  const { api, namespace } = scope;
+  const all = (await ignoreNotFound(api.list(kind, { namespace, metadataOnly: true }))) ?? [];
   const isItself = ({ metadata }: KubeObject): boolean => kind.kind === "Namespace" && metadata.name === namespace;
-  const held = all.filter((object) => territory.holds(kind, object.metadata.name) && !isItself(object));
-  await settleAll(held, async ({ metadata }) => {
-    await unlessGone(api.delete(kind, metadata, { gracePeriodSeconds: 0, propagationPolicy: "Background" }));
-    if (metadata.finalizers?.length) await unlessGone(api.patch(kind, metadata, { metadata: { finalizers: null } }));
+  const own = all.filter((object) => scope.includes(kind, object.metadata.name) && !isItself(object));
+  await settleAll(own, async ({ metadata }) => {
+    await ignoreNotFound(api.delete(kind, metadata, { gracePeriodSeconds: 0, propagationPolicy: "Background" }));
+    if (metadata.finalizers?.length)
+      await ignoreNotFound(api.patch(kind, metadata, { metadata: { finalizers: null } }));
   });
   // Another Namespace is left to the namespace controller.
-  return held.length > 0 && kind.kind !== "Namespace";
+  return own.length > 0 && kind.kind !== "Namespace";
 }
 
-/** Another test may remove a CRD at any time. */
-function unlessGone<T>(reply: Promise<T>): Promise<T | undefined> {
+/** A 404 is expected even from a list, since another test may remove a CRD at any time. */
+function ignoreNotFound<T>(reply: Promise<T>): Promise<T | undefined> {
   return reply.catch((error) => (isApiError(error, 404) ? undefined : Promise.reject(error)));
 }
 

@@ -8,7 +8,7 @@ import { isEvent } from "./writes.ts";
 /** Holds unless it throws or gives a falsy value. A function of assertions, with no result, must return `true`. */
 export type Check = () => unknown;
 
-export interface Patience {
+export interface WaitOptions {
   /** 60 s unless given. */
   timeout?: Duration | undefined;
 }
@@ -16,17 +16,17 @@ export interface Patience {
 /** A controller that still writes after this many rounds in a row is taken never to stop. */
 const MAX_BUSY_ROUNDS = 50;
 
-export function millisecondsOf({ timeout = "60s" }: Patience): number {
+export function timeoutOf({ timeout = "60s" }: WaitOptions): number {
   const ms = parseDuration(timeout);
   if (ms === undefined) throw new SetupError(`timeout is ${JSON.stringify(timeout)}, but must be such as "30s"`);
   return ms;
 }
 
-/** Waits between two looks at something that Kubernetes' own controllers are doing. */
-export const breathe = (looks: number): Promise<void> => pause(Math.min(20 * 1.5 ** looks, 200));
+/** Waits before the next poll, for longer with each poll so far, up to 200 ms. */
+export const pauseBetweenPolls = (polls: number): Promise<void> => pause(Math.min(20 * 1.5 ** polls, 200));
 
 /** Why a check does not hold, or `undefined` if it does. */
-export async function objection(check: Check): Promise<string | undefined> {
+export async function failureOf(check: Check): Promise<string | undefined> {
   try {
     const result = await check();
     return result ? undefined : `it gave ${result}`;
@@ -41,28 +41,29 @@ const isBusy = ({ outcome, writes }: PassRecord): boolean =>
 /** Runs rounds until one changes nothing. Resolves with why it gave up, or `undefined` once settled. */
 export async function settle(driver: Driver, until: Check | undefined, timeout: number): Promise<string | undefined> {
   const deadline = Date.now() + timeout;
-  for (let busyRounds = 0, idleRounds = 0; ; ) {
-    // Asked first, so that the last round has seen the state that it accepted.
-    const unmet = until && (await objection(until));
+  let busyRounds = 0;
+  let idleRounds = 0;
+  while (true) {
+    // `until` is checked before the round, so that the last round has run on the state that it accepted.
+    const unmet = until && (await failureOf(until));
     const passes = await driver.round();
     const busy = passes.find(isBusy);
     const failing = until ? undefined : passes.find(({ outcome }) => outcome === "retry");
     if (!busy && !failing && unmet === undefined) return undefined;
 
-    [busyRounds, idleRounds] = busy ? [busyRounds + 1, 0] : [0, idleRounds + 1];
+    busyRounds = busy ? busyRounds + 1 : 0;
+    idleRounds = busy ? 0 : idleRounds + 1;
     if (busy && busyRounds >= MAX_BUSY_ROUNDS) {
-      // A write that the server refuses is sent again by every retry, and the refusal is what needs mending.
+      // A write that the server refuses is sent again by every retry, so report the refusal rather than the write.
       if (busy.outcome === "retry") return `a pass still fails after ${busyRounds} rounds: ${busy.error}`;
       return `it never goes silent: after ${busyRounds} rounds of passes it still writes ${busy.writes.join(", ")}`;
     }
     if (Date.now() > deadline) {
-      const why = failing
-        ? `a pass still fails: ${failing.error}`
-        : unmet
-          ? `until does not hold: ${unmet}`
-          : "it still writes";
+      let why = "it still writes";
+      if (failing) why = `a pass still fails: ${failing.error}`;
+      else if (unmet) why = `until does not hold: ${unmet}`;
       return `it did not settle within ${formatDuration(timeout)}, as ${why}`;
     }
-    if (!busy) await breathe(idleRounds);
+    if (!busy) await pauseBetweenPolls(idleRounds);
   }
 }

@@ -24,30 +24,30 @@ const ALLOCATED: Record<string, string[]> = {
   Deployment: ["metadata.annotations.deployment.kubernetes.io/revision", "status.conditions.*.message"],
 };
 
-/** Hides what is particular to one run in a piece of text. */
+/** Replaces the namespace, uids and times in `text`, which differ between runs, by placeholders. */
 export function scrub(text: string, namespace: string): string {
   return text.replaceAll(namespace, "<namespace>").replace(UID, "<uid>").replace(TIME, "<time>");
 }
 
-/** Covers every kind that a controller declares or the test applied. */
+/** Reads the test's objects of every kind that a controller declares or the test applied. */
 export async function takeSnapshot(driver: Driver, ignore: readonly string[] = []): Promise<Snapshot> {
-  const { territory } = driver;
+  const { scope } = driver;
   const declared = driver.app().controllers.flatMap(resourcesOf);
-  const kinds = new Map([...territory.kinds.values(), ...declared].map((kind) => [resourceName(kind), kind]));
-  const objects = (await settleAll([...kinds.values()], (kind) => territory.list(kind))).flat();
-  const particulars = objects.flatMap(particularsOf).sort(([a], [b]) => b.length - a.length);
-  const clean = (text: string): string =>
-    scrub(
-      particulars.reduce((result, [value, standIn]) => result.replaceAll(value, standIn), text),
-      territory.namespace,
-    );
+  const kinds = new Map([...scope.kinds.values(), ...declared].map((kind) => [resourceName(kind), kind]));
+  const objects = (await settleAll([...kinds.values()], (kind) => scope.list(kind))).flat();
+  const generated = objects.flatMap(generatedValuesOf).sort(([a], [b]) => b.length - a.length);
+  function clean(text: string): string {
+    let result = text;
+    for (const [value, placeholder] of generated) result = result.replaceAll(value, placeholder);
+    return scrub(result, scope.namespace);
+  }
 
   const snapshot: Snapshot = new Map();
-  // How many pods a Job went through is up to the Job controller. A child of ours never has a generated name.
+  // Objects with generated names are left out: no child has one, and how many pods a Job makes can differ between runs.
   for (const object of objects.filter((each) => !generateNameOf(each))) {
     const ignored = patternOf([...BOOKKEEPING, ...(ALLOCATED[object.kind] ?? []), ...ignore]);
     const fields = new Map<string, string>();
-    for (const [path, value] of leavesOf(readable(object), "")) {
+    for (const [path, value] of leavesOf(withSecretDecoded(object), "")) {
       if (ignored.test(path) || ignored.test(`${object.kind}:${path}`)) continue;
       fields.set(clean(path), clean(JSON.stringify(value)));
     }
@@ -61,32 +61,40 @@ export async function takeSnapshot(driver: Driver, ignore: readonly string[] = [
 
 /** A line for each way in which `actual` is not as `clean` is. */
 export function differences(clean: Snapshot, actual: Snapshot): string[] {
-  return [...new Set([...clean.keys(), ...actual.keys()])].flatMap((title) => {
-    const [expected, found] = [clean.get(title), actual.get(title)];
-    if (!found) return `${title} is missing`;
-    if (!expected) return `${title} exists, and does not in the clean run`;
-    return [...new Set([...expected.keys(), ...found.keys()])]
-      .filter((path) => expected.get(path) !== found.get(path))
-      .map(
-        (path) =>
-          `${title}: ${path} is ${found.get(path) ?? "unset"}, and ${expected.get(path) ?? "unset"} in the clean run`,
-      );
-  });
+  const lines: string[] = [];
+  for (const title of new Set([...clean.keys(), ...actual.keys()])) {
+    const expected = clean.get(title);
+    const found = actual.get(title);
+    if (!found) lines.push(`${title} is missing`);
+    else if (!expected) lines.push(`${title} exists, and does not in the clean run`);
+    else lines.push(...fieldDifferences(title, expected, found));
+  }
+  return lines;
+}
+
+function fieldDifferences(title: string, expected: Map<string, string>, found: Map<string, string>): string[] {
+  const lines: string[] = [];
+  for (const path of new Set([...expected.keys(), ...found.keys()])) {
+    const cleanValue = expected.get(path) ?? "unset";
+    const value = found.get(path) ?? "unset";
+    if (value !== cleanValue) lines.push(`${title}: ${path} is ${value}, and ${cleanValue} in the clean run`);
+  }
+  return lines;
 }
 
 const generateNameOf = ({ metadata }: KubeObject): string | undefined =>
   (metadata as { generateName?: string }).generateName;
 
-/** The values that the server made up for an object, which a controller may have copied anywhere. */
-function particularsOf(object: KubeObject): [string, string][] {
+/** An object's server-generated values, each with its placeholder. A controller may have copied them anywhere. */
+function generatedValuesOf(object: KubeObject): [string, string][] {
   const { spec, status } = object as { spec?: { clusterIP?: unknown }; status?: { podIP?: unknown } };
   const addresses = [spec?.clusterIP, status?.podIP].filter((ip) => typeof ip === "string" && /[.:]/.test(ip));
   const found = addresses.map((ip): [string, string] => [String(ip), "<ip>"]);
-  const stem = generateNameOf(object);
-  return stem ? [...found, [object.metadata.name, `${stem}<generated>`]] : found;
+  const prefix = generateNameOf(object);
+  return prefix ? [...found, [object.metadata.name, `${prefix}<generated>`]] : found;
 }
 
-function readable(object: KubeObject & { data?: unknown }): object {
+function withSecretDecoded(object: KubeObject & { data?: unknown }): object {
   if (object.kind !== "Secret" || !isObject(object.data)) return object;
   const decode = ([key, value]: [string, unknown]): string[] => [
     key,
@@ -95,12 +103,15 @@ function readable(object: KubeObject & { data?: unknown }): object {
   return { ...object, data: Object.fromEntries(Object.entries(object.data).map(decode)) };
 }
 
-/** Conditions go by their type, since their order is that in which they first appeared. */
+/** Yields each leaf with its path. Conditions are keyed by type, since their order can differ between runs. */
 function* leavesOf(value: unknown, path: string): Generator<[string, unknown]> {
   const entries = typeof value === "object" && value !== null ? Object.entries(value) : [];
   if (entries.length === 0) yield [path, value];
   const byType = path === "status.conditions" && Array.isArray(value);
-  for (const [key, item] of entries) yield* leavesOf(item, `${path && `${path}.`}${(byType && item?.type) || key}`);
+  for (const [key, item] of entries) {
+    const step = byType && item?.type ? item.type : key;
+    yield* leavesOf(item, path ? `${path}.${step}` : step);
+  }
 }
 
 function patternOf(paths: readonly string[]): RegExp {

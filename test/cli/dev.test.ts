@@ -22,7 +22,7 @@ function descendants(pid, all = living()) {
 }
 
 const component = (processes, name) => processes.find(({ args }) => args[0].endsWith(name));
-// A guardian ends a moment after its program, and nothing waits for it.
+// A watchdog ends a moment after its program, and nothing waits for it.
 const survivors = (processes) => living().filter(({ pid }) => processes.some((each) => each.pid === pid));
 const scratchIn = (folder) => readdirSync(folder).filter((name) => name.startsWith("kubelatch"));
 

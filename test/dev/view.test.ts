@@ -2,9 +2,9 @@ import { spawnSync } from "node:child_process";
 import fc from "fast-check";
 import stringWidth from "string-width";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { Board } from "../../infra/dev/board.ts";
+import { nextPass } from "../../infra/dev/app-events.ts";
 import { renderFrame } from "../../infra/dev/frame.ts";
-import { nextPass } from "../../infra/dev/next-pass.ts";
+import { RowStore } from "../../infra/dev/rows.ts";
 import { SqsSender } from "../../shared/queue/sqs/sender.ts";
 import { followUp } from "../../shared/worker/follow-up.ts";
 import { widgetApp } from "../cli/support.ts";
@@ -30,8 +30,8 @@ const pass = (name: string, outcome = "done", rest = {}) => ({
   ...rest,
 });
 
-function crowded(): Board {
-  const board = new Board();
+function crowded(): RowStore {
+  const board = new RowStore();
   for (let index = 0; index < 500; index++) board.ended(pass(`s-${index}`));
   board.ended(
     pass("s-400", "retry", { why: "接続できません🔥\x1b[2J\u009b".repeat(9), next: { at: NOW + 8000, exact: true } }),
@@ -42,7 +42,7 @@ function crowded(): Board {
   return board;
 }
 
-function frame(board: Board, columns: number, rows: number, problems: string[] = [], now = NOW) {
+function frame(board: RowStore, columns: number, rows: number, problems: string[] = [], now = NOW) {
   const view = {
     title: TITLE,
     caution: "",
@@ -86,7 +86,7 @@ test("a frame fits any terminal, holds no control character, and keeps the title
 });
 
 test("a deleted object leaves the table, also during a reload, and the others keep their counts", () => {
-  const board = new Board();
+  const board = new RowStore();
   for (const name of ["kept", "deleted", "missed"]) board.ended(pass(name));
   board.ended(pass("deleted", "skipped"));
   expect(board.rows.map(({ key }) => key.name)).toEqual(["kept", "missed"]);

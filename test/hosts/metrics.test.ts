@@ -8,7 +8,7 @@ import {
 } from "@aws-sdk/client-sqs";
 import { defineApp, defineController, TerminalError } from "kubelatch";
 import { expect } from "vitest";
-import { alertRulesOf } from "../../infra/manifests/alert-rules.ts";
+import { alertRulesOf } from "../../infra/manifests/alerts.ts";
 import { targetOf } from "../../infra/manifests/target.ts";
 import { Metrics } from "../../shared/observe/metrics.ts";
 import { gate, test, until } from "../support/rig.ts";

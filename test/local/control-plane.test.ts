@@ -20,7 +20,7 @@ afterEach(() => {
   rmSync(root, { recursive: true });
 });
 
-/** The processes of this test's control plane, guardians included: all of them name its directory. */
+/** The processes of this test's control plane, watchdogs included: all of them name its directory. */
 const processes = () =>
   execFileSync("ps", ["-A", "-ww", "-o", "pid=,args="], { encoding: "utf8", maxBuffer: 2 ** 26 })
     .split("\n")

@@ -1,12 +1,11 @@
 import { type Condition, type KubeObject, resourceName } from "../../../shared/kube/types.ts";
+import { isPaused, PAUSED_ANNOTATION } from "../../../shared/reconcile/paused.ts";
 import { conditionsOf, findCondition } from "../../../shared/reconcile/status/conditions.ts";
 import { isObject } from "../../../shared/util/json.ts";
 import type { ServedKind } from "../discovery.ts";
-import { PAUSED_ANNOTATION } from "../listing.ts";
 import { BUILT_INS } from "./built-ins.ts";
-import { finalizersOf } from "./finalizers.ts";
-import { at, causeOf, type Health, type State, textOf } from "./health.ts";
-import { statusManagers } from "./managers.ts";
+import { causeOf, type Health, type State, textOf, valueAt } from "./health.ts";
+import { finalizersOf, statusManagers } from "./metadata.ts";
 
 const PAUSED = `paused by the annotation ${PAUSED_ANNOTATION}. Remove it to resume`;
 
@@ -38,26 +37,26 @@ export const isBuiltIn = ({ kind: { group } }: ServedKind): boolean =>
 
 /** The generation that the status describes, if it says. */
 export function observedGeneration(object: KubeObject): number | undefined {
-  const claims = [at(object.status, "observedGeneration"), findCondition(object, "Ready")?.observedGeneration];
-  const claim = claims.find((each) => typeof each === "number");
+  const candidates = [valueAt(object.status, "observedGeneration"), findCondition(object, "Ready")?.observedGeneration];
+  const observed = candidates.find((each) => typeof each === "number");
   // A CRD's default of -1 says that none has been observed.
-  return claim === undefined ? undefined : Math.max(0, claim);
+  return observed === undefined ? undefined : Math.max(0, observed);
 }
 
-/** How an object stands, going by its own metadata and status. */
+/** An object's health, judged only by its own metadata and status. */
 export function assess(served: ServedKind, object: KubeObject): Health {
   const { generation = 0, deletionTimestamp } = object.metadata;
-  const paused = object.metadata.annotations?.[PAUSED_ANNOTATION] === "true";
+  const paused = isPaused(object);
   if (deletionTimestamp) {
-    const hold = whatBlocksDeletion(served, object);
-    return { state: "deleting", detail: paused ? `${hold}; cleanup is ${PAUSED}` : hold };
+    const blocker = whatBlocksDeletion(served, object);
+    return { state: "deleting", detail: paused ? `${blocker}; cleanup is ${PAUSED}` : blocker };
   }
   if (paused) return { state: "suspended", detail: PAUSED };
   const name = resourceName(served.kind);
   const observed = observedGeneration(object);
-  const blank = Object.keys(object.status ?? {}).length === 0;
-  const expected = served.hasStatus && (!isBuiltIn(served) || served.kind.group === "apps");
-  if (expected && (blank || observed === 0)) {
+  const hasNoStatus = Object.keys(object.status ?? {}).length === 0;
+  const needsStatus = served.hasStatus && (!isBuiltIn(served) || served.kind.group === "apps");
+  if (needsStatus && (hasNoStatus || observed === 0)) {
     return { state: "unseen", detail: "no controller has written its status" };
   }
   // A pod's status stops at the generation in which it ended.
@@ -70,7 +69,10 @@ export function assess(served: ServedKind, object: KubeObject): Health {
   return fromOtherControllers(object) ?? health ?? { state: "exists", detail: "" };
 }
 
-/** `Ready` speaks for one controller. Any other of kubelatch's, known by its `app/controller`, has its own condition. */
+/**
+ * `Ready` covers one controller. Each further one has its own condition, and a field manager named
+ * `app/controller`.
+ */
 function fromOtherControllers(object: KubeObject): Health | undefined {
   const { generation = 0 } = object.metadata;
   for (const { manager, fields } of statusManagers(object)) {
@@ -94,59 +96,63 @@ function whatBlocksDeletion(served: ServedKind, object: KubeObject): string {
   const held = finalizersOf(object).map(({ name, awaits }) => `finalizer ${name}, which awaits ${awaits}`);
   if (held.length === 0) return served.kind.kind === "Pod" ? "its kubelet has yet to stop it" : "its grace period runs";
   // A condition from before the deletion says nothing about the cleanup.
-  const since = conditionsOf(object).filter(({ type, status, observedGeneration = 0, reason }) =>
-    type.startsWith("Namespace")
-      ? status === "True"
-      : status === "False" && (reason === "Retrying" || observedGeneration >= (object.metadata.generation ?? 1)),
-  );
-  return [`held by ${held.join(", and ")}`, ...since.slice(0, 2).map(causeOf)].join("; ");
+  const { generation = 1 } = object.metadata;
+  const causes = conditionsOf(object).filter(({ type, status, observedGeneration = 0, reason }) => {
+    if (type.startsWith("Namespace")) return status === "True";
+    return status === "False" && (reason === "Retrying" || observedGeneration >= generation);
+  });
+  return [`held by ${held.join(", and ")}`, ...causes.slice(0, 2).map(causeOf)].join("; ");
 }
 
 function fromConditions(object: KubeObject): Health | undefined {
   const conditions = conditionsOf(object);
   const find = (status: string, type: RegExp): Condition | undefined =>
     conditions.find((each) => each.status === status && type.test(each.type));
-  const as = (state: State, condition: Condition): Health => ({ state, detail: causeOf(condition) || condition.type });
+  const healthFrom = (state: State, condition: Condition): Health => ({
+    state,
+    detail: causeOf(condition) || condition.type,
+  });
 
   // kubelatch's own reasons mean the same under any type, such as a second controller's.
   for (const condition of conditions) {
     const { type, status, reason, message } = condition;
-    if (status !== (/^(Reconciling|Stalled|Failed)$/.test(type) ? "True" : "False")) continue;
+    const unhealthyStatus = /^(Reconciling|Stalled|Failed)$/.test(type) ? "True" : "False";
+    if (status !== unhealthyStatus) continue;
     if (reason === "Retrying") return { state: "retrying", detail: textOf(message) };
-    if (reason === "InvalidSpec") return as("stalled", condition);
+    if (reason === "InvalidSpec") return healthFrom("stalled", condition);
   }
   for (const [state, type] of WHEN_TRUE) {
     const condition = find("True", type);
-    if (condition) return as(state, condition);
+    if (condition) return healthFrom(state, condition);
   }
   const summary = findCondition(object, "Ready") ?? findCondition(object, "Available");
-  if (summary) return summary.status === "True" ? { state: "ready", detail: "" } : as("progressing", summary);
+  if (summary) return summary.status === "True" ? { state: "ready", detail: "" } : healthFrom("progressing", summary);
   const stopped = find("False", /^Running$/);
-  if (stopped) return as("blocked", stopped);
+  if (stopped) return healthFrom("blocked", stopped);
   const ended = find("False", /^Succeeded$/);
-  if (ended) return as("failed", ended);
+  if (ended) return healthFrom("failed", ended);
   const unmet = conditions.find(({ type, status }) => status !== "True" && !NEGATIVE.test(type));
   const underWay = unmet ?? find("True", /^Running$/) ?? find("True", /^Created$/);
-  return underWay && as("progressing", underWay);
+  return underWay && healthFrom("progressing", underWay);
 }
 
 /** Older APIs have a phase instead of conditions. Volcano's keep it in `status.state`, with a reason beside it. */
 function fromPhase({ status }: KubeObject): Health | undefined {
-  const phase = [at(status, "phase"), at(status, "state", "phase"), at(status, "state")].find(
+  const phase = [valueAt(status, "phase"), valueAt(status, "state", "phase"), valueAt(status, "state")].find(
     (each) => typeof each === "string",
   );
   if (!phase) return undefined;
   const state = PHASES.find(([, pattern]) => pattern.test(phase))?.[0] ?? "exists";
   const fault = state === "progressing" ? notesOf(status)[0] : undefined;
   if (fault) return { state: "blocked", detail: fault };
-  return { state, detail: [phase, causeOf(at(status, "state")) || causeOf(status)].filter(Boolean).join(": ") };
+  return { state, detail: [phase, causeOf(valueAt(status, "state")) || causeOf(status)].filter(Boolean).join(": ") };
 }
 
 /** A JobFlow's conditions are a map by Job, in which a key with a capital is a reason instead. */
 function notesOf(status: unknown): string[] {
-  const map = at(status, "conditions");
+  const map = valueAt(status, "conditions");
   const notes = Object.entries(isObject(map) ? map : {}).filter(
-    ([key, note]) => /^[A-Z]/.test(key) && at(note, "phase"),
+    ([key, note]) => /^[A-Z]/.test(key) && valueAt(note, "phase"),
   );
-  return notes.map(([reason, note]) => `${reason}: ${textOf(at(note, "phase"))}`);
+  return notes.map(([reason, note]) => `${reason}: ${textOf(valueAt(note, "phase"))}`);
 }

@@ -62,8 +62,8 @@ function deployment(object: Of<"Deployment">): Health {
 function statefulSet(object: Of<"StatefulSet">): Health {
   const { spec, status } = object;
   // With these strategies, pods are meant to stay at an earlier revision.
-  const held = spec?.updateStrategy?.type === "OnDelete" || spec?.updateStrategy?.rollingUpdate?.partition;
-  const updated = held ? undefined : (status?.updatedReplicas ?? 0);
+  const keepsOldPods = spec?.updateStrategy?.type === "OnDelete" || spec?.updateStrategy?.rollingUpdate?.partition;
+  const updated = keepsOldPods ? undefined : (status?.updatedReplicas ?? 0);
   return replicas(object, spec?.replicas ?? 1, status?.availableReplicas, status?.replicas, updated);
 }
 
@@ -90,7 +90,7 @@ function service({ spec, status }: Of<"Service">): Health {
     : { state: "exists", detail: "" };
 }
 
-/** How the built-in kinds stand whose conditions do not say, by resource name. */
+/** Health checks, by resource name, for the built-in kinds whose conditions do not give their health. */
 export const BUILT_INS = new Map<string, (object: never) => Health>([
   ["pods", pod],
   ["services", service],

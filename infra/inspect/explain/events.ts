@@ -31,7 +31,7 @@ export function timeOf({ series, lastTimestamp, eventTime, metadata }: CoreEvent
   return series?.lastObservedTime ?? lastTimestamp ?? eventTime ?? metadata.creationTimestamp;
 }
 
-/** An object's events, oldest first. Those of an earlier namesake are left out. */
+/** An object's events, oldest first. Those of an earlier object with the same name are left out. */
 export async function eventsOf(lists: ListCache, { kind, metadata }: KubeObject): Promise<CoreEvent[]> {
   const fields = metadata.uid
     ? fieldIs("involvedObject.uid", metadata.uid)

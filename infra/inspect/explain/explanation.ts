@@ -8,12 +8,11 @@ import { locate } from "../locate.ts";
 import { observedGeneration } from "./assess.ts";
 import { byTime, type CoreEvent, type EventSummary, eventsOf, summarize } from "./events.ts";
 import { healthOf, passFailures } from "./failures.ts";
-import { type Finalizer, finalizersOf } from "./finalizers.ts";
 import { type Health, isSettled, type State, textOf } from "./health.ts";
 import { ListCache } from "./list-cache.ts";
-import { type Manager, statusManagers } from "./managers.ts";
+import { type Finalizer, finalizersOf, type Manager, statusManagers } from "./metadata.ts";
 import { type TreeNode, treeOf } from "./tree.ts";
-import { culpritOf, titleOf, type Verdict, verdictOf } from "./verdict.ts";
+import { rootCauseOf, titleOf, type Verdict, verdictOf } from "./verdict.ts";
 
 interface Reference {
   apiVersion: string;
@@ -48,7 +47,7 @@ export interface Explanation {
 
 const RECENT_EVENTS = 8;
 /** States in the object itself that a failed pass's event does not replace. None of them exits with 0. */
-const SAYS_MORE_THAN_A_FAILURE: State[] = ["deleting", "suspended", "failed", "stalled", "retrying"];
+const OUTRANKS_FAILED_PASS: State[] = ["deleting", "suspended", "failed", "stalled", "retrying"];
 
 const referenceTo = ({ apiVersion, kind, metadata: { namespace, name } }: KubeObject): Reference => ({
   apiVersion,
@@ -71,25 +70,25 @@ export async function explanationOf(cluster: Cluster, words: string[]): Promise<
   const ownEvents = await eventsOf(lists, object);
   const failures = passFailures(ownEvents, object.metadata.generation);
   const failure = failures.findLast(({ isOver }) => !isOver);
-  if (failure && !SAYS_MORE_THAN_A_FAILURE.includes(root.state)) Object.assign(root, healthOf(failure));
+  if (failure && !OUTRANKS_FAILED_PASS.includes(root.state)) Object.assign(root, healthOf(failure));
 
-  const culprit = culpritOf(root);
-  const culpritEvents = culprit === root ? [] : await eventsOf(lists, culprit.object);
+  const rootCause = rootCauseOf(root);
+  const causeEvents = rootCause === root ? [] : await eventsOf(lists, rootCause.object);
   const summaries = (own: CoreEvent[]): EventSummary[] =>
     [
       ...own.map((event) => summarize(object, event)),
-      ...culpritEvents.map((event) => summarize(culprit.object, event)),
+      ...causeEvents.map((event) => summarize(rootCause.object, event)),
     ].sort(byTime);
   const events = summaries(ownEvents);
   const pastFailures = failures.filter(({ isOver }) => isOver).map(({ event }) => event);
-  const verdict = verdictOf(root, culprit, summaries(ownEvents.filter((event) => !pastFailures.includes(event))));
+  const verdict = verdictOf(root, rootCause, summaries(ownEvents.filter((event) => !pastFailures.includes(event))));
   const { generation, creationTimestamp: created, deletionTimestamp: deleted, namespace } = object.metadata;
   const owner = controllerOf(object.metadata);
 
   const childOf = (node: TreeNode): Child => {
     const { state, detail } = node;
     const children = node.children.map(childOf);
-    const onPath = node === culprit || children.some((child) => child.onPath);
+    const onPath = node === rootCause || children.some((child) => child.onPath);
     const title = titleOf(node.object, namespace);
     return { ...referenceTo(node.object), title, state, detail, ...(onPath && { onPath }), children };
   };
@@ -102,7 +101,7 @@ export async function explanationOf(cluster: Cluster, words: string[]): Promise<
       deleted,
       owner: owner && `${owner.kind}/${owner.name}`,
     },
-    verdict: { ...verdict, ok: isSettled({ ...verdict, detail: "" }), cause: referenceTo(culprit.object) },
+    verdict: { ...verdict, ok: isSettled({ ...verdict, detail: "" }), cause: referenceTo(rootCause.object) },
     generation: { latest: generation, observed: observedGeneration(object) },
     conditions: conditionsOf(object).map(({ type, status, reason, message, ...rest }) => ({
       type,

@@ -3,12 +3,12 @@ import { isObject } from "../../../shared/util/json.ts";
 /** The states that need nobody's attention. `exists` is for an object whose status says nothing about readiness. */
 const SETTLED = ["ready", "finished", "exists"] as const;
 /** The states that may not clear by themselves. */
-const TROUBLED = ["stalled", "retrying", "blocked", "unseen"] as const;
+const NEEDS_ATTENTION = ["stalled", "retrying", "blocked", "unseen"] as const;
 
 export type State =
-  (typeof SETTLED)[number] | (typeof TROUBLED)[number] | "progressing" | "suspended" | "failed" | "deleting";
+  (typeof SETTLED)[number] | (typeof NEEDS_ATTENTION)[number] | "progressing" | "suspended" | "failed" | "deleting";
 
-/** How one object stands, going by that object alone. */
+/** The health of one object, without regard to its children. */
 export interface Health {
   state: State;
   detail: string;
@@ -17,7 +17,7 @@ export interface Health {
 }
 
 export const isSettled = ({ state }: Health): boolean => SETTLED.some((each) => each === state);
-export const isTroubled = ({ state }: Health): boolean => TROUBLED.some((each) => each === state);
+export const needsAttention = ({ state }: Health): boolean => NEEDS_ATTENTION.some((each) => each === state);
 
 /** A field as text. A CRD with no schema lets any value in. */
 export function textOf(value: unknown): string {
@@ -26,11 +26,11 @@ export function textOf(value: unknown): string {
 }
 
 /** The value at a path, or `undefined` where the object has another shape. */
-export function at(value: unknown, ...path: string[]): unknown {
+export function valueAt(value: unknown, ...path: string[]): unknown {
   return path.reduce((inner, field) => (isObject(inner) ? inner[field] : undefined), value);
 }
 
 /** `Reason: message`, or whichever of them there is. */
 export function causeOf(source: unknown): string {
-  return [at(source, "reason"), at(source, "message")].map(textOf).filter(Boolean).join(": ");
+  return [valueAt(source, "reason"), valueAt(source, "message")].map(textOf).filter(Boolean).join(": ");
 }

@@ -10,15 +10,15 @@ export type Span = string | [Style, string];
 const LONGEST_MESSAGE = 700;
 
 /**
- * Wraps `spans` into lines of at most `width` columns. The first line starts with `lead`, and the others with `hang`.
+ * Wraps `spans` into lines of at most `width` columns. The first starts with `lead`, the rest with `hangingIndent`.
  * All printed text passes through here, and is made safe for a terminal before it is measured.
  */
-export function flow(width: number, lead: string, hang: string, ...spans: Span[]): string[] {
+export function wrapSpans(width: number, lead: string, hangingIndent: string, ...spans: Span[]): string[] {
   const lines: string[] = [];
   let line = lead;
   let used = lead.length;
   let gap = "";
-  const room = Math.max(10, width - hang.length);
+  const room = Math.max(10, width - hangingIndent.length);
   const pieces = (word: string): string[] =>
     word.startsWith(" ") || stringWidth(word) <= room ? [word] : wrapAnsi(word, room, { hard: true }).split("\n");
   for (const span of spans) {
@@ -32,8 +32,8 @@ export function flow(width: number, lead: string, hang: string, ...spans: Span[]
       const columns = stringWidth(word);
       if (used + gap.length + columns > width && line !== lead) {
         lines.push(line);
-        line = hang;
-        used = hang.length;
+        line = hangingIndent;
+        used = hangingIndent.length;
         gap = "";
       }
       line += gap + (style ? paint(style, word) : word);

@@ -13,8 +13,9 @@ const MAX_TIME = 60_000;
 export class ListCache {
   readonly #api: Api;
   readonly #lists = new Map<string, Promise<unknown[] | undefined>>();
-  readonly #gaps = new Map<string, Set<string>>();
-  readonly #queues: Promise<unknown>[] = [];
+  readonly #notes = new Map<string, Set<string>>();
+  /** The last request of each chain. A chain sends one request at a time, which limits the concurrency. */
+  readonly #chains: Promise<unknown>[] = [];
   readonly #deadline = Date.now() + MAX_TIME;
 
   constructor(api: Api) {
@@ -26,17 +27,17 @@ export class ListCache {
     const key = JSON.stringify([kind, query]);
     let list = this.#lists.get(key);
     if (!list) {
-      const turn = this.#lists.size;
-      list = Promise.resolve(this.#queues[turn % CONCURRENCY]).then(() => this.#read(kind, query, turn));
-      this.#queues[turn % CONCURRENCY] = list;
+      const index = this.#lists.size;
+      list = Promise.resolve(this.#chains[index % CONCURRENCY]).then(() => this.#read(kind, query, index));
+      this.#chains[index % CONCURRENCY] = list;
       this.#lists.set(key, list);
     }
     return list as Promise<T[] | undefined>;
   }
 
-  async #read(kind: Kind, query: Query, turn: number): Promise<unknown[] | undefined> {
+  async #read(kind: Kind, query: Query, index: number): Promise<unknown[] | undefined> {
     const name = resourceName(kind);
-    if (turn >= MAX_LISTS || Date.now() > this.#deadline) return this.note("Left unread, to keep this short", name);
+    if (index >= MAX_LISTS || Date.now() > this.#deadline) return this.note("Left unread, to keep this short", name);
     try {
       const items: unknown[] = [];
       let after: string | undefined;
@@ -55,10 +56,12 @@ export class ListCache {
 
   /** Records that `what` could not be read, and why. */
   note(why: string, what: string): undefined {
-    this.#gaps.set(why, (this.#gaps.get(why) ?? new Set<string>()).add(what));
+    const subjects = this.#notes.get(why) ?? new Set<string>();
+    subjects.add(what);
+    this.#notes.set(why, subjects);
   }
 
   get notes(): { why: string; what: string[] }[] {
-    return [...this.#gaps].map(([why, what]) => ({ why, what: [...what].sort() }));
+    return [...this.#notes].map(([why, what]) => ({ why, what: [...what].sort() }));
   }
 }

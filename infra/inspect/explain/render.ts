@@ -1,7 +1,7 @@
 import { paint, type Style } from "../../terminal/paint.ts";
 import type { Child, Explanation } from "./explanation.ts";
-import { causeOf, isSettled, isTroubled, type State } from "./health.ts";
-import { column, flow, type Span } from "./layout.ts";
+import { causeOf, isSettled, needsAttention, type State } from "./health.ts";
+import { column, type Span, wrapSpans } from "./layout.ts";
 import { HEALTHY_SHOWN } from "./tree.ts";
 import { ageOf } from "./verdict.ts";
 
@@ -10,7 +10,7 @@ const NOTED_KINDS = 6;
 
 function styleOf(state: State): Style {
   const health = { state, detail: "" };
-  if (isTroubled(health) || state === "failed") return "red";
+  if (needsAttention(health) || state === "failed") return "red";
   if (state === "exists") return "dim";
   return isSettled(health) ? "green" : "yellow";
 }
@@ -20,7 +20,7 @@ const ago = (time: string | undefined): string => ageOf(time) && `${ageOf(time)}
 /** The explanation as text for people, in lines of at most `width`. */
 export function render(explanation: Explanation, width: number): string {
   const { verdict, conditions, statusManagers, children, finalizers, events, notes, object } = explanation;
-  const row = (...spans: Span[]): string[] => flow(width, "  ", "      ", ...spans);
+  const row = (...spans: Span[]): string[] => wrapSpans(width, "  ", "      ", ...spans);
   const section = (title: string, lines: string[]): string[] =>
     lines.length > 0 ? ["", paint("bold", title), ...lines] : [];
   const pad = <T>(items: T[], text: (item: T) => string): ((text: string) => string) => column(items.map(text), 28);
@@ -29,9 +29,9 @@ export function render(explanation: Explanation, width: number): string {
   const ages = pad(events, ({ time }) => ago(time));
 
   const lines = [
-    ...flow(width, "", "  ", [styleOf(verdict.state), verdict.summary]),
+    ...wrapSpans(width, "", "  ", [styleOf(verdict.state), verdict.summary]),
     "",
-    ...heading(explanation).flatMap(([label, text]) => flow(width, label.padEnd(12), " ".repeat(12), text)),
+    ...heading(explanation).flatMap(([label, text]) => wrapSpans(width, label.padEnd(12), " ".repeat(12), text)),
     ...section(
       "Conditions",
       conditions.flatMap(({ type, status, since, stale, ...cause }) =>
@@ -94,14 +94,17 @@ function heading({ object, context, generation: { latest, observed } }: Explanat
 function fold(siblings: Child[]): { shown: Child[]; rest: string } {
   const counts = new Map<string, number>();
   const hidden = new Map<string, number>();
-  const count = (map: Map<string, number>, key: string): number => map.set(key, (map.get(key) ?? 0) + 1).get(key) ?? 0;
-  const shown = siblings.filter((child) => {
+  const shown: Child[] = [];
+  for (const child of siblings) {
     const group = `${child.kind} ${child.state}`;
-    const fits = count(counts, group) <= (isSettled(child) ? HEALTHY_SHOWN : UNHEALTHY_SHOWN) || child.onPath;
-    if (!fits) count(hidden, group);
-    return fits;
-  });
-  return { shown, rest: [...hidden].map(([group, number]) => `${number} more ${group.replace(" ", ": ")}`).join(", ") };
+    const count = (counts.get(group) ?? 0) + 1;
+    counts.set(group, count);
+    const limit = isSettled(child) ? HEALTHY_SHOWN : UNHEALTHY_SHOWN;
+    if (count <= limit || child.onPath) shown.push(child);
+    else hidden.set(group, (hidden.get(group) ?? 0) + 1);
+  }
+  const rest = [...hidden].map(([group, number]) => `${number} more ${group.replace(" ", ": ")}`);
+  return { shown, rest: rest.join(", ") };
 }
 
 function tree(siblings: Child[], indent: string, width: number): string[] {
@@ -109,9 +112,12 @@ function tree(siblings: Child[], indent: string, width: number): string[] {
   const lines = shown.flatMap(({ title, state, detail, children }, index) => {
     const last = index === shown.length - 1 && !rest;
     const inner = `${indent}${last ? "  " : "│ "}`;
-    const hang = `${inner}${children.length > 0 ? "│ " : "  "}  `;
+    const hangingIndent = `${inner}${children.length > 0 ? "│ " : "  "}  `;
     const spans: Span[] = [`${title}  `, [styleOf(state), state], detail && `  ${detail}`];
-    return [...flow(width, `${indent}${last ? "└" : "├"} `, hang, ...spans), ...tree(children, inner, width)];
+    return [
+      ...wrapSpans(width, `${indent}${last ? "└" : "├"} `, hangingIndent, ...spans),
+      ...tree(children, inner, width),
+    ];
   });
-  return rest ? [...lines, ...flow(width, `${indent}└ `, `${indent}  `, ["dim", rest])] : lines;
+  return rest ? [...lines, ...wrapSpans(width, `${indent}└ `, `${indent}  `, ["dim", rest])] : lines;
 }

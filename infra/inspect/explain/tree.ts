@@ -4,7 +4,7 @@ import { type KubeObject, resourceName } from "../../../shared/kube/types.ts";
 import { preferred, type ServedKind } from "../discovery.ts";
 import { isSecret } from "../listing.ts";
 import { assess, isBuiltIn } from "./assess.ts";
-import { at, type Health, isSettled, isTroubled } from "./health.ts";
+import { type Health, isSettled, needsAttention, valueAt } from "./health.ts";
 import type { ListCache } from "./list-cache.ts";
 
 /** An object with its descendants, the unhealthy ones first. */
@@ -31,7 +31,11 @@ const MAX_PARENTS = 100;
 export const HEALTHY_SHOWN = 3;
 
 /** Sorts troubled objects first and settled ones last. */
-const urgency = (health: Health): number => (isTroubled(health) ? 0 : isSettled(health) ? 2 : 1);
+function urgency(health: Health): number {
+  if (needsAttention(health)) return 0;
+  return isSettled(health) ? 2 : 1;
+}
+
 const collator = new Intl.Collator("en", { numeric: true });
 
 function nodeOf(served: ServedKind, object: KubeObject): TreeNode {
@@ -50,14 +54,15 @@ export async function treeOf(
   );
   const root = nodeOf(served, object);
   const seen = new Set([object.metadata.uid]);
-  // Owner references can form a circle, and two lists can hold one child. A listed Secret has no uid.
+  // Owner references can form a cycle, and two lists can hold one child. A listed Secret has no uid.
   function isNew({ object: { metadata } }: TreeNode): boolean {
     if (metadata.uid && seen.has(metadata.uid)) return false;
     seen.add(metadata.uid);
     return true;
   }
   let level = object.metadata.uid ? [root] : [];
-  for (let depth = 0, budget = MAX_PARENTS; level.length > 0; depth++) {
+  let budget = MAX_PARENTS;
+  for (let depth = 0; level.length > 0; depth++) {
     const parents = level.splice(0, depth < MAX_DEPTH ? budget : 0);
     budget -= parents.length;
     for (const { served } of level) lists.note("Children were not looked for under some", resourceName(served.kind));
@@ -72,7 +77,7 @@ export async function treeOf(
 
 function byUrgency(one: TreeNode, other: TreeNode): number {
   const title = ({ object }: TreeNode): string => `${object.kind}/${object.metadata.name}`;
-  const idle = ({ object }: TreeNode): number => Number(at(object.spec, "replicas") === 0);
+  const idle = ({ object }: TreeNode): number => Number(valueAt(object.spec, "replicas") === 0);
   return urgency(one) - urgency(other) || idle(one) - idle(other) || collator.compare(title(one), title(other));
 }
 
@@ -95,7 +100,7 @@ async function childrenOf(
 ): Promise<TreeNode[]> {
   const { uid, namespace } = parent.object.metadata;
   const labels = `${OWNER_LABEL}=${uid}`;
-  const makes = CHILD_KIND.get(resourceName(parent.served.kind));
+  const childKind = CHILD_KIND.get(resourceName(parent.served.kind));
   // A label can be copied to a child's own children, so an owner reference overrules it.
   const isChild = ({ metadata }: KubeObject): boolean =>
     metadata.ownerReferences?.some((owner) => owner.uid === uid) ||
@@ -115,30 +120,30 @@ async function childrenOf(
     }
     // A Secret is listed by name alone, so a second list tells which of them are in the parent's namespace.
     const here = everywhere?.length === 0 ? [] : await inNamespace();
-    const unplaced = [...(everywhere ?? [])];
+    const elsewhere = [...(everywhere ?? [])];
     for (const { metadata } of here) {
-      const index = unplaced.findIndex((each) => each.metadata.name === metadata.name);
-      if (index >= 0) unplaced.splice(index, 1);
+      const index = elsewhere.findIndex((each) => each.metadata.name === metadata.name);
+      if (index >= 0) elsewhere.splice(index, 1);
     }
-    return [...here, ...unplaced];
+    return [...here, ...elsewhere];
   }
 
   /** The objects of a kind that may have an owner reference to the parent. */
   async function referring(served: ServedKind): Promise<KubeObject[]> {
     const { kind } = served;
     if (isSecret(kind) || (namespace && kind.scope === "Cluster")) return [];
-    if (makes) {
-      if (makes !== resourceName(kind)) return [];
-      const selector = at(parent.object.spec, "selector") as Selector | undefined;
+    if (childKind) {
+      if (childKind !== resourceName(kind)) return [];
+      const selector = valueAt(parent.object.spec, "selector") as Selector | undefined;
       return (await lists.list(kind, { namespace, labels: selector && formatSelector(selector) })) ?? [];
     }
-    const outlines = (await lists.list(kind, { namespace, metadataOnly: true })) ?? [];
-    const wanted = outlines.some(isChild) && (served.hasStatus || !isBuiltIn(served));
-    return wanted ? ((await lists.list(kind, { namespace })) ?? []) : outlines;
+    const metadataList = (await lists.list(kind, { namespace, metadataOnly: true })) ?? [];
+    const needsFullObjects = metadataList.some(isChild) && (served.hasStatus || !isBuiltIn(served));
+    return needsFullObjects ? ((await lists.list(kind, { namespace })) ?? []) : metadataList;
   }
 
   const found = kinds.map(async (served) => {
-    const [ours, others] = await Promise.all([isRoot || !makes ? labelled(served) : [], referring(served)]);
+    const [ours, others] = await Promise.all([isRoot || !childKind ? labelled(served) : [], referring(served)]);
     return [...ours, ...others.filter(isChild)].map((object) => nodeOf(served, object));
   });
   return (await Promise.all(found)).flat();

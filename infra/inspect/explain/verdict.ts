@@ -1,8 +1,8 @@
 import type { KubeObject } from "../../../shared/kube/types.ts";
 import { formatDuration } from "../../../shared/util/duration.ts";
 import type { EventSummary } from "./events.ts";
-import { causeOf, isSettled, isTroubled, type State } from "./health.ts";
-import { statusManagers } from "./managers.ts";
+import { causeOf, isSettled, needsAttention, type State } from "./health.ts";
+import { statusManagers } from "./metadata.ts";
 import type { TreeNode } from "./tree.ts";
 
 export interface Verdict {
@@ -12,7 +12,7 @@ export interface Verdict {
 }
 
 /** States whose cause is in the object itself, whatever its children do. */
-const OWN_FAULT: State[] = ["stalled", "retrying", "unseen", "suspended"];
+const OWN_CAUSE: State[] = ["stalled", "retrying", "unseen", "suspended"];
 
 const PHRASES: Record<State, string> = {
   ready: "is ready",
@@ -43,15 +43,15 @@ export function titleOf({ kind, metadata }: KubeObject, home: string | undefined
 }
 
 /** The descendant that best explains why `node` is as it is, or else `node` itself. */
-export function culpritOf(node: TreeNode): TreeNode {
+export function rootCauseOf(node: TreeNode): TreeNode {
   const { state, children } = node;
-  if (OWN_FAULT.includes(state) || state === "finished") return node;
-  const causes = children.map((child) => ({ child, cause: culpritOf(child) }));
+  if (OWN_CAUSE.includes(state) || state === "finished") return node;
+  const causes = children.map((child) => ({ child, cause: rootCauseOf(child) }));
   const first = (wanted: (child: TreeNode, cause: TreeNode) => boolean): TreeNode | undefined =>
     causes.find(({ child, cause }) => wanted(child, cause))?.cause;
   if (state === "deleting") return first((child) => child.state === "deleting") ?? node;
   if (state === "failed") return first((child) => child.state === "failed") ?? node;
-  const trouble = first((_, cause) => isTroubled(cause));
+  const trouble = first((_, cause) => needsAttention(cause));
   if (trouble || state === "ready" || state === "blocked") return trouble ?? node;
   // A failed child no longer matters once a sibling of its kind has replaced it, and never does under a CronJob.
   const current = ({ served }: TreeNode): boolean =>
@@ -73,29 +73,28 @@ function warningOf({ object, state, detail }: TreeNode, events: EventSummary[]):
   const warning = events.findLast((event) => event.about === about && event.type === "Warning");
   if (!warning || detail.includes(warning.message.replace(/\.\.\.$/, ""))) return undefined;
   const written = Math.max(...statusManagers(object).map(({ time }) => Date.parse(time ?? "") || 0));
-  const open = ["unseen", "progressing", "exists", "deleting"].includes(state);
-  return open && Date.parse(warning.time) >= written ? warning : undefined;
+  const mayBeUnexplained = ["unseen", "progressing", "exists", "deleting"].includes(state);
+  return mayBeUnexplained && Date.parse(warning.time) >= written ? warning : undefined;
 }
 
-export function verdictOf(root: TreeNode, culprit: TreeNode, events: EventSummary[]): Verdict {
-  const warning = warningOf(culprit, events);
-  const { state, summary } = judge(root, culprit, warning !== undefined);
+export function verdictOf(root: TreeNode, rootCause: TreeNode, events: EventSummary[]): Verdict {
+  const warning = warningOf(rootCause, events);
+  const { state, summary } = summarizeState(root, rootCause, warning !== undefined);
   const warned = warning ? ` Last warning, ${ageOf(warning.time)} ago: ${causeOf(warning)}` : "";
-  return {
-    state,
-    summary: `${summary.replace(/[.\s]*$/, /[?]$/.test(summary) ? "" : ".")}${warned}`.replace(/\s+/g, " "),
-  };
+  const fullStop = summary.endsWith("?") ? "" : ".";
+  const sentence = summary.replace(/[.\s]*$/, fullStop);
+  return { state, summary: `${sentence}${warned}`.replace(/\s+/g, " ") };
 }
 
-function judge(root: TreeNode, culprit: TreeNode, warned: boolean): Verdict {
+function summarizeState(root: TreeNode, rootCause: TreeNode, warned: boolean): Verdict {
   const { state, detail, object } = root;
   const colon = (text: string): string => (text ? `: ${text}` : "");
-  if (culprit !== root) {
-    const child = `${titleOf(culprit.object, object.metadata.namespace)}, which ${PHRASES[culprit.state]}${colon(culprit.detail)}`;
+  if (rootCause !== root) {
+    const child = `${titleOf(rootCause.object, object.metadata.namespace)}, which ${PHRASES[rootCause.state]}${colon(rootCause.detail)}`;
     if (state === "ready") return { state, summary: `Ready, but see ${child}` };
     if (state === "failed") return { state, summary: `Failed${colon(detail.replace(/\.$/, ""))}. See ${child}` };
     if (state === "deleting") return { state, summary: `Deleting: ${detail}. It still has ${child}` };
-    const stuck = isTroubled(culprit) || culprit.state === "failed";
+    const stuck = needsAttention(rootCause) || rootCause.state === "failed";
     return { state: stuck ? "blocked" : "progressing", summary: `Waiting for ${child}` };
   }
   if (state === "unseen") {

@@ -5,13 +5,13 @@ import type { Outcome } from "../../shared/reconcile/common/outcome.ts";
 import { createExecutor, type ExecutorOptions } from "../../shared/worker/local-executor.ts";
 import type { Executor } from "../../shared/worker/worker.ts";
 import type { Driver, Variables } from "./driver.ts";
-import { breathe, millisecondsOf, type Patience } from "./settle.ts";
-import { Line } from "./writes.ts";
+import { pauseBetweenPolls, timeoutOf, type WaitOptions } from "./settle.ts";
+import { PassConnection } from "./writes.ts";
 
-export interface RunOptions extends Patience {
+export interface RunOptions extends WaitOptions {
   /** `LATCH_*` settings and the app's own, over those of the namespace. */
   env?: Variables | undefined;
-  /** Another way into the same cluster, such as a fault proxy or a service account. */
+  /** Another kubeconfig for the same cluster, such as that of a fault proxy or a service account. */
   kubeconfig?: string | undefined;
 }
 
@@ -24,10 +24,10 @@ export interface RunningApp {
 }
 
 /** Starts a host, and resolves once it is watching. */
-export async function startLive(driver: Driver, options: RunOptions & { kubeconfig: string }): Promise<Host> {
+export async function startHost(driver: Driver, options: RunOptions & { kubeconfig: string }): Promise<Host> {
   const env = { ...driver.env, ...options.env, KUBECONFIG: options.kubeconfig, PORT: "0" };
   const settings = readSettings(env);
-  const deadline = Date.now() + millisecondsOf(options);
+  const deadline = Date.now() + timeoutOf(options);
   const host = await startRun({
     app: driver.app(env),
     build: "test",
@@ -39,12 +39,15 @@ export async function startLive(driver: Driver, options: RunOptions & { kubeconf
     createExecutor: (given) => recordingExecutor(driver, given, settings.LATCH_QUEUE_URL !== undefined),
   });
 
-  for (let looks = 0; host.problems().length > 0; looks++) {
-    const late = new Error(`the app did not become ready: ${host.problems().join("; ")}`);
-    const failure = Date.now() > deadline ? late : await Promise.race([host.failed, breathe(looks)]);
-    if (!failure) continue;
-    await host.stop();
-    throw failure;
+  for (let polls = 0; host.problems().length > 0; polls++) {
+    const failure =
+      Date.now() > deadline
+        ? new Error(`the app did not become ready: ${host.problems().join("; ")}`)
+        : await Promise.race([host.failed, pauseBetweenPolls(polls)]);
+    if (failure) {
+      await host.stop();
+      throw failure;
+    }
   }
   return host;
 }
@@ -56,16 +59,20 @@ function recordingExecutor(driver: Driver, given: ExecutorOptions, durable: bool
   return async (message, lease, origin) => {
     const controller = options.app.controllers.find(({ name }) => name === message.controller);
     if (!controller || message.type === "changed") return unrecorded(message, lease, origin);
-    if (!driver.territory.holds(controller.for, message.name)) return { type: "skipped" };
-    const line = new Line(options.transport, undefined);
-    const outcome = await createExecutor({ ...options, transport: line.transport })(message, lease, origin);
-    if (outcome.type !== "elsewhere") driver.record(controller, message, line.writes, outcome);
+    if (!driver.scope.includes(controller.for, message.name)) return { type: "skipped" };
+    const connection = new PassConnection(options.transport, undefined);
+    const execute = createExecutor({ ...options, transport: connection.transport });
+    const outcome = await execute(message, lease, origin);
+    if (outcome.type !== "elsewhere") driver.record(controller, message, connection.writes, outcome);
     return durable ? inRealTime(outcome, driver.clock.lead) : outcome;
   };
 }
 
+/** Converts an outcome's due times from the test's clock, which is `lead` milliseconds ahead, to real time. */
 function inRealTime(outcome: Outcome, lead: number): Outcome {
   if (outcome.type === "retry" && outcome.notBefore) return { ...outcome, notBefore: outcome.notBefore - lead };
-  if (!("requeue" in outcome && outcome.requeue && "at" in outcome.requeue)) return outcome;
-  return { ...outcome, requeue: { at: outcome.requeue.at - lead } };
+  if (!("requeue" in outcome)) return outcome;
+  const { requeue } = outcome;
+  if (!requeue || !("at" in requeue)) return outcome;
+  return { ...outcome, requeue: { at: requeue.at - lead } };
 }

@@ -67,14 +67,14 @@ export function statusAt(pod: Pod, stage: Stage, podIP: string): Status {
   const ready = stage.type === "running" && stage.ready;
   const phase = phaseAt(stage);
   const unready = { Succeeded: "PodCompleted", Failed: "PodFailed" }[phase] ?? "ContainersNotReady";
-  const ours: [type: string, holds: boolean, otherwise?: string][] = [
+  const managed: [type: string, holds: boolean, otherwise?: string][] = [
     ["PodReadyToStartContainers", phase === "Running"],
     ["Initialized", stage.type !== "creating" || initContainers.length === 0, "ContainersNotInitialized"],
     ["Ready", ready, unready],
     ["ContainersReady", ready, unready],
   ];
   const live = pod.status?.conditions ?? [];
-  const conditions = ours.map(([type, holds, reason]) => {
+  const conditions = managed.map(([type, holds, reason]) => {
     const status = holds ? "True" : "False";
     const since = live.find((each) => each.type === type && each.status === status)?.lastTransitionTime;
     return { type, status, reason: holds ? undefined : reason, lastTransitionTime: since ?? now };
@@ -85,7 +85,7 @@ export function statusAt(pod: Pod, stage: Stage, podIP: string): Status {
     startTime: pod.status?.startTime ?? now,
     hostIP: NODE_IP,
     podIP: pod.status?.podIP ?? podIP,
-    conditions: [...conditions, ...live.filter(({ type }) => !ours.some(([own]) => own === type))],
+    conditions: [...conditions, ...live.filter(({ type }) => !managed.some(([own]) => own === type))],
     initContainerStatuses: initContainers.map((container) => containerStatus(container, true)),
     containerStatuses: containers.map((container) => containerStatus(container, false)),
   };

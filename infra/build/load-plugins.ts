@@ -6,7 +6,7 @@ import { type OnResolveArgs, type OnResolveResult, type Plugin, transform } from
 
 const BARE = /^[^./]/;
 const INSTALLED = /[\\/]node_modules[\\/].*\.([cm]?js|node)$/;
-/** Marks a plugin's own call of `resolve`, which would otherwise come back to it for ever. */
+/** Marks a plugin's own call of `resolve`, so that its `onResolve` hook does not recurse. */
 const NESTED = Symbol("nested");
 
 /**
@@ -33,15 +33,16 @@ export function linkPackages(): Plugin {
         const { kind, importer } = args;
         const from = (resolveDir: string) =>
           build.resolve(args.path, { kind, importer, resolveDir, pluginData: NESTED });
-        let { path } = await from(args.resolveDir);
-        if (!path && /^zod(\/|$)/.test(args.path)) ({ path } = await from(import.meta.dirname));
+        let resolved = await from(args.resolveDir);
+        if (!resolved.path && /^zod(\/|$)/.test(args.path)) resolved = await from(import.meta.dirname);
+        const { path } = resolved;
         return INSTALLED.test(path) ? link(path, args) : undefined;
       });
     },
   };
 }
 
-/** Notes each bundled file's text in `sources`, and keeps its `import.meta` pointing at the file itself. */
+/** Records each bundled file's text in `sources`, and keeps its `import.meta` pointing at the file itself. */
 export function readSources(sources: Map<string, string>): Plugin {
   return {
     name: "read-sources",

@@ -6,17 +6,17 @@ import { messageOf } from "../../shared/util/text.ts";
 import type { CompiledApp } from "../build/load-app.ts";
 import type { Manifest } from "../local/apply.ts";
 import { crdOf } from "../manifests/crd.ts";
-import type { AppFacts } from "./protocol.ts";
+import type { AppSummary } from "./protocol.ts";
 
-/** Throws a `SetupError` that names the place if a resource cannot be made into a CRD. */
-export function factsOf(app: App, compiled: CompiledApp): AppFacts {
+/** Throws a `SetupError` that names the file and line if a resource cannot be made into a CRD. */
+export function summarizeApp(app: App, compiled: CompiledApp): AppSummary {
   const own = ownResources(app);
   const crds = own.map((resource) => {
-    const place = placeOfKind(resource.kind, compiled);
+    const location = locationOfKind(resource.kind, compiled);
     try {
-      return { crd: crdOf(resource) as Manifest, place };
+      return { crd: crdOf(resource) as Manifest, location };
     } catch (error) {
-      throw new SetupError(`${place}: ${messageOf(error)}`);
+      throw new SetupError(`${location}: ${messageOf(error)}`);
     }
   });
   const primaries = [...new Set(app.controllers.map((controller) => controller.for))];
@@ -28,12 +28,14 @@ export function factsOf(app: App, compiled: CompiledApp): AppFacts {
   };
 }
 
-/** The line that spells a kind out after a `defineResource`, or the app file if the name is computed. */
-function placeOfKind(kind: string, { entry, inputs }: CompiledApp): string {
+/** The `file:line` of a kind's name in its `defineResource` call, or the app file if the name is computed. */
+function locationOfKind(kind: string, { entry, inputs }: CompiledApp): string {
   const definition = new RegExp(`\\bdefineResource\\([^]*?\\bkind:\\s*["'\`]${kind}["'\`]`);
   for (const file of inputs) {
     const found = definition.exec(readFileSync(file, "utf8"));
-    if (found) return `${file}:${found.input.slice(0, found.index + found[0].length).split("\n").length}`;
+    if (!found) continue;
+    const upToKind = found.input.slice(0, found.index + found[0].length);
+    return `${file}:${upToKind.split("\n").length}`;
   }
   return entry;
 }

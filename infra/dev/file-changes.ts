@@ -1,18 +1,18 @@
 import { statSync } from "node:fs";
 
 /**
- * Notices saves by asking about paths, where a watch would follow a file. So a save by rename, a file that comes
- * back and a folder that is mounted from another machine are all alike.
+ * Detects changed files by polling their paths. Unlike `fs.watch`, this also works for an editor that saves by rename,
+ * a file that is deleted and made again, and a folder that is mounted from another machine.
  */
-export class Saves {
+export class FileChanges {
   readonly #seen = new Map<string, string>();
 
   /** Call it before reading the file, so that a save during the reading is not missed. */
-  note(path: string): void {
+  record(path: string): void {
     this.#seen.set(path, versionOf(path));
   }
 
-  /** Whether a file is new to us, or differs from when it was noted. */
+  /** Whether a file is new to us, or differs from when it was recorded. */
   differs(path: string): boolean {
     return this.#seen.get(path) !== versionOf(path);
   }

@@ -3,22 +3,25 @@ import type { AppOptions } from "../../shared/hosts/local-passes.ts";
 import type { Settings } from "../../shared/hosts/settings.ts";
 import { createLogger, formatLine, topFrames } from "../../shared/observe/log.ts";
 import type { FinishedPass } from "../../shared/observe/series.ts";
-import type { Key } from "../../shared/reconcile/common/outcome.ts";
+import type { Message } from "../../shared/queue/message.ts";
+import { dueTime } from "../../shared/queue/queue.ts";
+import { dueOnGrid, groupId } from "../../shared/queue/sqs/grid.ts";
+import type { Key, Outcome } from "../../shared/reconcile/common/outcome.ts";
 import { conditionsOf } from "../../shared/reconcile/status/conditions.ts";
 import { isObject } from "../../shared/util/json.ts";
 import { truncate } from "../../shared/util/text.ts";
-import { nextPass } from "./next-pass.ts";
-import type { News, Subject } from "./protocol.ts";
+import { followUp } from "../../shared/worker/follow-up.ts";
+import type { AppEvent, NextPass, PassSubject } from "./protocol.ts";
 
-const OUR_CODE = new URL("../..", import.meta.url).href;
-/** The app's call lies about ten frames below a refusal by the API server, and Node keeps ten. */
+const LIBRARY_URL = new URL("../..", import.meta.url).href;
+/** Node keeps ten stack frames by default, and in an API error the app's own frame comes after about ten of ours. */
 const STACK_DEPTH = 40;
 
-/** The options that make a host tell `kubelatch dev` of its passes and its log. */
-export function observe(
+/** The options that make a host report its passes and its log to `kubelatch dev`. */
+export function reportingOptions(
   app: App,
   settings: Settings,
-  tell: (news: News) => void,
+  send: (event: AppEvent) => void,
 ): Pick<AppOptions, "log" | "logPasses" | "onPassStart" | "onPass"> {
   Error.stackTraceLimit = Math.max(Error.stackTraceLimit, STACK_DEPTH);
   const sqsApp = settings.LATCH_QUEUE_URL ? app.name : undefined;
@@ -26,10 +29,10 @@ export function observe(
   function write(line: string): void {
     const { pass: _pass, ...record } = JSON.parse(line);
     if (typeof record.stack === "string") record.stack = appFrames(record.stack);
-    tell({ type: "log", text: formatLine(record) });
+    send({ type: "log", text: formatLine(record) });
   }
 
-  function subject(key: Key, kind: string): Subject {
+  function subject(key: Key, kind: string): PassSubject {
     return { key, kind, shared: app.controllers.filter((each) => each.for.kind === kind).length > 1 };
   }
 
@@ -48,14 +51,14 @@ export function observe(
       frames: showsStack ? topFrames(appFrames(stack)) : [],
       duration,
     };
-    tell({ type: "ended", pass });
+    send({ type: "ended", pass });
   }
 
   return {
     log: createLogger({ level: settings.LATCH_LOG_LEVEL, destination: { write } }),
     logPasses: false,
-    // A pass that hangs never ends, so its start is told too.
-    onPassStart: (key, kind) => tell({ type: "began", subject: subject(key, kind) }),
+    // A pass that hangs never ends, so the start of each pass is reported too.
+    onPassStart: (key, kind) => send({ type: "began", subject: subject(key, kind) }),
     onPass,
   };
 }
@@ -63,14 +66,25 @@ export function observe(
 /** Leaves out kubelatch's frames and Node's, unless there are no others. */
 function appFrames(stack: string): string {
   const frames = stack.split("\n").filter((line) => /^\s+at .*:\d+:\d+\)?$/.test(line));
-  const theirs = frames.filter((frame) => !frame.includes(OUR_CODE) && !/[ (]node:/.test(frame));
-  return theirs.length > 0 ? theirs.join("\n") : stack;
+  const inApp = frames.filter((frame) => !frame.includes(LIBRARY_URL) && !/[ (]node:/.test(frame));
+  return inApp.length > 0 ? inApp.join("\n") : stack;
 }
 
 /** An external kind has no Ready of ours, so this gives its phase, or else the last of its conditions that is true. */
 function stateOf(status: unknown): string {
   const { phase, state } = isObject(status) ? status : {};
-  const holding = conditionsOf({ status }).findLast((condition) => condition.status === "True")?.type;
-  const candidates = [phase, isObject(state) ? state.phase : state, holding];
+  const lastTrue = conditionsOf({ status }).findLast((condition) => condition.status === "True")?.type;
+  const candidates = [phase, isObject(state) ? state.phase : state, lastTrue];
   return candidates.find((each) => typeof each === "string") ?? "";
+}
+
+/**
+ * When the timer that follows a pass is due. `sqsApp` names the app if it is on SQS, where an earlier timer may
+ * come first.
+ */
+export function nextPass(message: Message, outcome: Outcome, now: number, sqsApp?: string): NextPass | undefined {
+  const { timer } = followUp(message, outcome);
+  if (!timer) return undefined;
+  if (!sqsApp) return { at: dueTime(timer.when, now), exact: true };
+  return { at: dueOnGrid(groupId(sqsApp, message), timer, now, message.due), exact: false };
 }

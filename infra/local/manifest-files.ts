@@ -21,18 +21,21 @@ export function sourceOf(object: object): string | undefined {
 }
 
 /** Says where an object that was made by code is defined, for errors about it. */
-export function setSource(object: object, place: string): void {
-  sources.set(object, place);
+export function setSource(object: object, location: string): void {
+  sources.set(object, location);
 }
 
 /** The objects in a YAML or JSON file, or in those of a folder in name order. */
 export async function readManifests(path: string): Promise<Manifest[]> {
   const objects: Manifest[] = [];
-  for (const file of await filesAt(path)) objects.push(...parseManifests(await readText(file), file));
+  for (const file of await filesAt(path)) {
+    const text = await readText(file);
+    objects.push(...parseManifests(text, file));
+  }
   return objects;
 }
 
-/** The file at `path`, or the YAML and JSON files of the folder there. `.#` and `._` mark Emacs's and macOS's own. */
+/** The file at `path`, or the YAML and JSON files of the folder there. Emacs's `.#*` and macOS's `._*` are skipped. */
 export async function filesAt(path: string): Promise<string[]> {
   let names: string[];
   try {
@@ -57,11 +60,13 @@ async function readText(file: string): Promise<string> {
 const HAS_DIGITS = /^(?=[-+]?\.?\d)(?![-+]?0[xb]_*$)/;
 
 /** kubectl's YAML 1.1 leaves dates, `12:30` and digitless numbers such as `.` as text, and knows `0o644`. */
-function asKubectl(tags: Tags): Tags {
+function tagsAsKubectl(tags: Tags): Tags {
   const kept = tags.flatMap((tag): Tags => {
     if (typeof tag === "string" || !tag.test) return [tag];
     if (tag.format === "TIME" || tag.tag.endsWith(":timestamp")) return [];
-    return [/:(int|float)$/.test(tag.tag) ? { ...tag, test: new RegExp(HAS_DIGITS.source + tag.test.source) } : tag];
+    const isNumber = /:(int|float)$/.test(tag.tag);
+    if (!isNumber) return [tag];
+    return [{ ...tag, test: new RegExp(HAS_DIGITS.source + tag.test.source) }];
   });
   return [...kept, { tag: "tag:yaml.org,2002:int", default: true, test: /^0o[0-7]+$/, resolve: Number }];
 }
@@ -72,7 +77,7 @@ function parseManifests(text: string, file: string): Manifest[] {
   // YAML takes a lone CR for a line break, but this parser would read on to the end of a comment.
   const documents = parseAllDocuments(text.replace(/\r(?!\n)/g, "\n"), {
     version: "1.1",
-    customTags: asKubectl,
+    customTags: tagsAsKubectl,
     lineCounter,
     prettyErrors: false,
   });
@@ -83,7 +88,7 @@ function parseManifests(text: string, file: string): Manifest[] {
     const value = contentOf(document, source);
     if (value === null) return [];
     const items = isObject(value) && value.kind === "List" && Array.isArray(value.items) ? value.items : [value];
-    return items.map((item) => checked(item, source));
+    return items.map((item) => checkManifest(item, source));
   });
 }
 
@@ -95,11 +100,14 @@ function contentOf(document: Document, source: string): unknown {
   }
 }
 
-function checked(value: unknown, source: string): Manifest {
+function checkManifest(value: unknown, source: string): Manifest {
   const { apiVersion, kind, metadata } = isObject(value) ? value : ({} as Partial<Manifest>);
   const required = { apiVersion, kind, "metadata.name": isObject(metadata) ? metadata.name : undefined };
-  const [missing] = Object.entries(required).find(([, text]) => typeof text !== "string" || text === "") ?? [];
-  if (missing) throw new SetupError(`${source}: a Kubernetes object needs ${missing}, as a string`);
+  for (const [field, text] of Object.entries(required)) {
+    if (typeof text !== "string" || text === "") {
+      throw new SetupError(`${source}: a Kubernetes object needs ${field}, as a string`);
+    }
+  }
   sources.set(value as Manifest, source);
   return value as Manifest;
 }

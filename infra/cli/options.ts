@@ -1,11 +1,11 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { isApiError, isConnectionError } from "../../../shared/kube/errors.ts";
-import { explainFailure } from "../../../shared/kube/explain.ts";
-import { isDnsLabel } from "../../../shared/kube/names.ts";
-import { printableLines } from "../../../shared/util/command.ts";
-import { isSetupError } from "../../../shared/util/setup-error.ts";
-import { suggest } from "../../../shared/util/suggest.ts";
-import { messageOf, stackOf } from "../../../shared/util/text.ts";
+import { isApiError, isConnectionError } from "../../shared/kube/errors.ts";
+import { explainFailure } from "../../shared/kube/explain.ts";
+import { isDnsLabel } from "../../shared/kube/names.ts";
+import { printableLines } from "../../shared/util/command.ts";
+import { isSetupError } from "../../shared/util/setup-error.ts";
+import { suggest } from "../../shared/util/suggest.ts";
+import { messageOf, stackOf } from "../../shared/util/text.ts";
 
 /** Gathers a repeatable flag's values. */
 export const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];

@@ -1,0 +1,187 @@
+import { Argument, type Command, Option } from "commander";
+import type { DevOptions } from "../dev/dev.ts";
+import type { DiffFlags } from "../inspect/diff/diff.ts";
+import type { ManifestFlags } from "../manifests/target.ts";
+import type { AppFlags, ClusterFlags, OutputFlags } from "../terminal/flags.ts";
+import { HOSTS } from "./hosts.ts";
+import { MANIFESTS } from "./manifests.ts";
+import { actionWithExitCode, appCommand, clusterOptions, collect, examples, oneOf, outputOption } from "./options.ts";
+
+/** Declares every command. Each imports its code only when it is run, so that the others start quickly. */
+export function addCommands(program: Command): void {
+  addInit(program);
+  addDev(program);
+  addExplain(program);
+  addDiff(program);
+  addHosts(program);
+  addBuild(program);
+  addManifests(program);
+  addResync(program);
+}
+
+function addInit(program: Command): void {
+  program
+    .command("init")
+    .description("make a project with a controller, a test and deployment scripts; no file is overwritten")
+    .argument("<dir>", "the project's folder, which also names the app")
+    .addHelpText("after", examples("kubelatch init greetings", "kubelatch init ."))
+    .action(async (dir: string) => {
+      const { init } = await import("../init/init.ts");
+      await init(dir);
+    });
+}
+
+function addDev(program: Command): void {
+  appCommand(
+    program,
+    "dev",
+    "run the app on a local control plane, and reload it on each save",
+    "kubelatch dev --app app.ts --apply samples",
+    "kubelatch dev --app app.ts --context staging -n sandbox",
+  )
+    .option(
+      "--apply <path>",
+      "a YAML file, or a folder of them, to apply at start and when saved (repeatable)",
+      collect,
+    )
+    .option(
+      "--crds <path>",
+      "CRDs to install unless the app, --apply or the cluster has their namesakes (repeatable)",
+      collect,
+    )
+    .option("--sqs", "run a watcher and a worker, joined by emulated SQS queues")
+    .option("--context <name>", "use this context's existing cluster instead of a local one")
+    .option("--kubeconfig <file>", "use an existing cluster from this kubeconfig instead of a local one")
+    .option("-n, --namespace <name>", "work only in this namespace (default: all)")
+    .action(async ({ apply = [], crds = [], sqs = false, ...flags }: AppFlags & Partial<DevOptions>) => {
+      const { dev } = await import("../dev/dev.ts");
+      await dev({ ...flags, apply, crds, sqs });
+    });
+}
+
+const EXPLAIN_NOTES =
+  "\nIt only reads. It exits with 0 if the object is ready or has finished, 1 if not,\nand 2 if it cannot tell.";
+
+function addExplain(program: Command): void {
+  const command = program
+    .command("explain")
+    .description("say why an object is not ready, and what it is waiting for")
+    .argument("<object...>", "KIND/NAME or KIND NAME, as kubectl takes them")
+    // Ignored, so that one set of flags serves every command.
+    .addOption(new Option("--app <file>").hideHelp())
+    .addHelpText("after", EXPLAIN_NOTES)
+    .addHelpText(
+      "after",
+      examples(
+        "kubelatch explain site/hello",
+        "kubelatch explain deploy web -n shop --context staging",
+        "kubelatch explain jobset/shards -o json | jq .verdict",
+      ),
+    );
+  actionWithExitCode(
+    outputOption(clusterOptions(command)),
+    async (words: string[], flags: ClusterFlags & OutputFlags) => {
+      const { explain } = await import("../inspect/explain/explain.ts");
+      return explain(words, flags);
+    },
+  );
+}
+
+const DIFF_NOTES = `
+Every write to the cluster is a server-side dry run. Nothing else is held back:
+a controller must check ctx.dryRun before each call to an outside system.
+Secret values are masked, and the controller's logs go to stderr.
+
+Exit codes:
+  0  nothing would change
+  1  something would change
+  2  the pass failed, or could not be run`;
+
+function addDiff(program: Command): void {
+  const command = appCommand(
+    program,
+    "diff",
+    "show what one pass of the local code would change, and write nothing",
+    "kubelatch diff site/hello",
+    "kubelatch diff site hello -n web --app src/app.ts",
+    "kubelatch diff site/hello -c site -o json",
+  )
+    .argument("<object...>", "KIND/NAME or KIND NAME")
+    .option("-c, --controller <name>", "run only this one of the kind's controllers")
+    .addHelpText("after", DIFF_NOTES);
+  actionWithExitCode(outputOption(clusterOptions(command)), async (words: string[], flags: DiffFlags) => {
+    const { diff } = await import("../inspect/diff/diff.ts");
+    return diff(words, flags);
+  });
+}
+
+function addHosts(program: Command): void {
+  for (const [name, host] of Object.entries(HOSTS)) {
+    const command = appCommand(program, name, host.description, ...host.examples);
+    clusterOptions(command, "serve only this namespace (default: $LATCH_NAMESPACES, else all)").action(
+      async ({ app, ...flags }: AppFlags & ClusterFlags) => {
+        const { runHost } = await import("./run-host.ts");
+        await runHost(host.load, app, flags);
+      },
+    );
+  }
+}
+
+function addBuild(program: Command): void {
+  appCommand(program, "build", "bundle the app into one file for each host", "kubelatch build --app app.ts --out build")
+    .option("--out <dir>", "the folder to write to", "build")
+    .action(async (options: AppFlags & { out: string }) => {
+      const { build } = await import("./build.ts");
+      await build(options);
+    });
+}
+
+function addManifests(program: Command): void {
+  const kinds = Object.entries(MANIFESTS).map(([name, { description }]) => `${name}: ${description}`);
+  const command = appCommand(
+    program,
+    "manifests",
+    "print YAML for the app",
+    "kubelatch manifests crds --app app.ts | kubectl apply -f -",
+    "kubelatch manifests rbac -n sites | kubectl apply -f -",
+    "kubelatch manifests kubernetes --namespace sites --image registry.example.com/sites:1.0",
+  )
+    .addArgument(new Argument("<kind>", kinds.join("; ")).argParser(oneOf(Object.keys(MANIFESTS))))
+    .option("-n, --namespace <name>", "where the service accounts and pods go", "default")
+    .addOption(new Option("--watch-namespaces <list>", "serve only these namespaces").env("LATCH_NAMESPACES"))
+    .addOption(new Option("--controllers <list>", "serve only these controllers").env("LATCH_CONTROLLERS"))
+    .option("--image <name>", "the image that holds the bundles")
+    .option("--queue-url <url>", "the SQS FIFO queue for wake-ups")
+    .option("--timer-queue-url <url>", "the standard SQS queue for timers")
+    .option("--lambda", "passes run on Lambda: rbac binds the group <app>-function, and kubernetes prints no workers")
+    .option("--env <NAME=VALUE>", "a variable for the pods (repeatable)", collect);
+  outputOption(command, ["yaml", "json"]).action(
+    async (kind: keyof typeof MANIFESTS, { app, output, ...flags }: AppFlags & ManifestFlags & OutputFlags) => {
+      const { printManifests } = await import("./print-manifests.ts");
+      await printManifests(await MANIFESTS[kind].load(), app, flags, output);
+    },
+  );
+}
+
+function addResync(program: Command): void {
+  const command = program
+    .command("resync")
+    .description("ask a running app to look at its objects again: all of them, or those that match every flag")
+    .option("--url <url>", "a host that holds the queue, or the Lambda URL (default: $LATCH_URL)")
+    .option("-c, --controller <name>", "only this controller's objects")
+    .option("-n, --namespace <namespace>", "only objects in this namespace")
+    .option("--name <name>", "only objects of this name")
+    .option("-l, --selector <selector>", "only objects with these labels")
+    .option("--sign <region>", "sign with AWS credentials instead of sending $LATCH_TOKEN (default: for a Lambda URL)")
+    .addHelpText(
+      "after",
+      examples(
+        "LATCH_TOKEN=$TOKEN kubelatch resync --url http://127.0.0.1:8080 -n shop --name home",
+        "kubelatch resync --url https://abc123.lambda-url.eu-west-1.on.aws -l tier=web",
+      ),
+    );
+  outputOption(command).action(async (flags: Record<string, string>) => {
+    const { resync } = await import("./resync.ts");
+    await resync(flags);
+  });
+}
