@@ -51,6 +51,7 @@ functions:
               - Arn
           batchSize: 10
           functionResponseType: ReportBatchItemFailures
+          maximumConcurrency: 20
   http:
     handler: build/lambda.http
     role: HttpRole
@@ -225,6 +226,7 @@ resources:
                   Action:
                     - "sqs:ReceiveMessage"
                     - "sqs:DeleteMessage"
+                    - "sqs:ChangeMessageVisibility"
                     - "sqs:GetQueueAttributes"
                   Resource:
                     - "Fn::GetAtt":
@@ -288,6 +290,7 @@ resources:
                   Action:
                     - "sqs:ReceiveMessage"
                     - "sqs:DeleteMessage"
+                    - "sqs:ChangeMessageVisibility"
                     - "sqs:GetQueueAttributes"
                   Resource:
                     - "Fn::GetAtt":

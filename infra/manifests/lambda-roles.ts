@@ -9,9 +9,9 @@ const [WAKEUPS, TIMERS] = [arnOf("WakeupQueue"), arnOf("TimerQueue")];
 const allow = (Action: string[], ...Resource: object[]): object => ({ Effect: "Allow", Action, Resource });
 const policy = (Statement: unknown[]): object => ({ Version: "2012-10-17", Statement });
 
-/** Lambda polls with the function's role, and the function deletes each key's records itself. */
+/** Lambda polls with the function's role. The function deletes each key's records, and hides a late batch for longer. */
 const consume = (queue: object): object =>
-  allow(["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"], queue);
+  allow(["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility", "sqs:GetQueueAttributes"], queue);
 const send = (...queues: object[]): object => allow(["sqs:SendMessage"], ...queues);
 const findCluster = allow(["eks:DescribeCluster"], {
   "Fn::Sub": `arn:${PARTITION}:eks:${REGION}:${ACCOUNT}:cluster/${CLUSTER}`,

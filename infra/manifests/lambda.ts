@@ -14,6 +14,8 @@ const LONGEST_INVOCATION = 900;
 /** Ten invocations of ten keys: the API server sees at most a hundred passes at once. */
 const BATCH = 10;
 const INVOCATIONS = 10;
+/** Without a cap, a burst of timers could take the account's concurrency, and Lambda would throttle the passes. */
+const TIMER_INVOCATIONS = 20;
 
 /** The app's serverless.yml. The target's namespace is where its watcher runs. */
 export function serverlessOf(target: Target): object {
@@ -25,7 +27,7 @@ export function serverlessOf(target: Target): object {
     role,
     timeout: timeouts[name],
   });
-  const fedBy = (queue: string, more: object = {}): object => ({
+  const fedBy = (queue: string, more: object): object => ({
     // A requeue is a chain of invocations, which Lambda would otherwise end after about 16.
     recursiveLoop: "Allow",
     events: [
@@ -52,7 +54,7 @@ export function serverlessOf(target: Target): object {
         ...lambda("reconcile", "ReconcileRole"),
         ...fedBy("WakeupQueue", { maximumConcurrency: INVOCATIONS }),
       },
-      timer: { ...lambda("timer", "TimerRole"), ...fedBy("TimerQueue") },
+      timer: { ...lambda("timer", "TimerRole"), ...fedBy("TimerQueue", { maximumConcurrency: TIMER_INVOCATIONS }) },
       http: { ...lambda("http", "HttpRole"), url: { authorizer: "aws_iam" } },
     },
     resources: {

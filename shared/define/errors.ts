@@ -17,9 +17,11 @@ export class TerminalError extends Error {
   }
 }
 
-/** Goes by name, since `instanceof` fails across bundles. */
-export function isTerminalError(error: unknown): error is TerminalError {
-  return error instanceof Error && error.name === "TerminalError";
+/** The reason to stall with, if retrying cannot clear this error. It goes by name, as `instanceof` fails across bundles. */
+export function stallReason(error: unknown): string | undefined {
+  if (!(error instanceof Error)) return undefined;
+  if (error.name === "TerminalError") return String((error as TerminalError).reason ?? "");
+  return (error as { stallsAs?: string }).stallsAs;
 }
 
 /**

@@ -1,8 +1,17 @@
 import type * as z from "zod";
 import { SetupError } from "../util/setup-error.ts";
-import type { App } from "./app.ts";
-import type { Controller } from "./controller.ts";
 import type { SettingsSchema } from "./controller-options.ts";
+
+/** An app or a controller, as far as its variables go. */
+interface HasSettings {
+  readonly name: string;
+  readonly settings?: SettingsSchema | undefined;
+}
+
+interface App extends HasSettings {
+  readonly controllers: readonly HasSettings[];
+  readonly deploy?: { readonly env?: Readonly<Record<string, string>>; readonly secrets?: readonly string[] };
+}
 
 /** An environment variable that an app's passes read. */
 export interface Variable {
@@ -31,7 +40,7 @@ export function secretValuesOf(app: App, env: NodeJS.ProcessEnv): string[] {
 }
 
 /** A controller's `ctx.settings`: the app's and its own. A value may be secret, so an error never shows one. */
-export function readAppSettings(app: App, controller: Controller, env: NodeJS.ProcessEnv): Record<string, unknown> {
+export function readAppSettings(app: App, controller: HasSettings, env: NodeJS.ProcessEnv): Record<string, unknown> {
   const settings = {};
   for (const schema of [app.settings, controller.settings]) {
     if (!schema) continue;

@@ -1,7 +1,7 @@
 import type { Context } from "../define/context.ts";
 import type { Controller } from "../define/controller.ts";
 import type { Failure } from "../define/controller-options.ts";
-import { isTerminalError, retryTime, TerminalError } from "../define/errors.ts";
+import { stallReason, retryTime, TerminalError } from "../define/errors.ts";
 import type { Result } from "../define/result.ts";
 import type { Api } from "../kube/api.ts";
 import { isDenial } from "../kube/errors.ts";
@@ -153,7 +153,7 @@ async function reportFailure(boundary: Boundary, reporter: Reporter, error: unkn
   if (inTerminatingNamespace(pass, error)) return { type: "skipped", details };
   const { reason, why } = details;
   const message = stuck ? `pass after pass, ${why}` : why;
-  const terminal = isTerminalError(error);
+  const terminal = stallReason(error) !== undefined;
   const failure: Failure = { reason, message, terminal };
   const retry = {
     type: "retry",

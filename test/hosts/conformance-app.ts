@@ -25,7 +25,9 @@ export const conformanceApp = (name: string) => `
       if (ctx.attempt < spec.failures) throw new Error("not yet");
       if (spec.text) await ctx.apply(kinds.ConfigMap, { metadata: { name }, data: { text: spec.text } });
       const passes = (ctx.status.passes ?? 0) + 1;
-      const status = { passes, attempt: ctx.attempt, settings: JSON.stringify(ctx.settings) };
+      // In hex, since a secret would be masked.
+      const settings = Buffer.from(JSON.stringify(ctx.settings)).toString("hex");
+      const status = { passes, attempt: ctx.attempt, settings };
       return passes < spec.rounds ? { status, requeueAfter: "1s" } : { status };
     },
   });

@@ -70,7 +70,11 @@ const CHECKS = {
   async "the app's settings reach its passes unchanged"(rig, Probe) {
     await rig.put(Probe, "settings");
     const { status } = await rig.condition(Probe, "settings");
-    expect(JSON.parse(status.settings)).toEqual({ API_KEY: SETTINGS.API_KEY, LIMIT: 7, PATTERN: "$(HOME) $$ $5" });
+    expect(JSON.parse(Buffer.from(status.settings, "hex"))).toEqual({
+      API_KEY: SETTINGS.API_KEY,
+      LIMIT: 7,
+      PATTERN: "$(HOME) $$ $5",
+    });
   },
 
   async "each resync over HTTP causes a pass"(rig, Probe) {

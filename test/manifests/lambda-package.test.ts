@@ -81,13 +81,15 @@ function checkStack(template, { app, namespace, timeout, iam = [] }) {
     });
   }
   expect(of("ReconcileEventSourceMappingSQSWakeupQueue").ScalingConfig).toEqual({ MaximumConcurrency: 10 });
+  expect(of("TimerEventSourceMappingSQSTimerQueue").ScalingConfig).toEqual({ MaximumConcurrency: 20 });
   expect(all("AWS::Lambda::Url").map(({ Properties }) => Properties)).toEqual([
     { AuthType: "AWS_IAM", TargetFunctionArn: arn("HttpLambdaFunction") },
   ]);
   expect(all("AWS::Lambda::Permission")).toEqual([]);
 
   const statements = (role) => of(role).Policies.flatMap(({ PolicyDocument }) => PolicyDocument.Statement);
-  const consume = (queue) => allow(["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"], queue);
+  const consume = (queue) =>
+    allow(["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility", "sqs:GetQueueAttributes"], queue);
   const send = (...queues) => allow(["sqs:SendMessage"], ...queues);
   const cluster = allow(["eks:DescribeCluster"], {
     "Fn::Sub": "arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/prod",

@@ -1,5 +1,5 @@
 import type { ApplyOptions, Ownership, SyncOptions, Target, Where } from "../../define/context.ts";
-import { isTerminalError, TerminalError } from "../../define/errors.ts";
+import { stallReason, TerminalError } from "../../define/errors.ts";
 import { pathOf } from "../../kube/api.ts";
 import { isApiError } from "../../kube/errors.ts";
 import { formatSelector } from "../../kube/selector.ts";
@@ -113,7 +113,7 @@ export class Children {
     );
     await settleAll(unwanted, (object) => deleteObject(this.#scope, kind, object));
     // A terminal error would end the retries that another child still needs.
-    if (errors.length > 0) throw errors.find((error) => !isTerminalError(error)) ?? errors[0];
+    if (errors.length > 0) throw errors.find((error) => stallReason(error) === undefined) ?? errors[0];
     return applied.filter((object) => object !== undefined);
   }
 

@@ -1,4 +1,3 @@
-import { TerminalError } from "../../define/errors.ts";
 import { type ApiError, isApiError } from "../../kube/errors.ts";
 import type { Kind } from "../../kube/types.ts";
 import { formatKey } from "../common/outcome.ts";
@@ -61,9 +60,8 @@ export function saysImmutable(error: ApiError): boolean {
   return IMMUTABLE.test(wording(error.message));
 }
 
-/** Stalls the primary. The refusal's code and fields are kept, for a controller that catches it. */
-export function neverValid(kind: Kind, child: Child, error: ApiError): TerminalError {
+/** Makes the refusal stall the primary. It stays an `ApiError`, for a controller that catches it. */
+export function neverValid(kind: Kind, child: Child, error: ApiError): ApiError {
   const message = `the API server can never accept ${kind.kind} ${formatKey(child.metadata)}: ${error.message}`;
-  const { code, causes, fieldErrors } = error;
-  return Object.assign(new TerminalError("InvalidChild", message, { cause: error }), { code, causes, fieldErrors });
+  return Object.assign(error, { message, stallsAs: "InvalidChild" });
 }

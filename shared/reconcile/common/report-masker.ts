@@ -1,5 +1,5 @@
 import type { Logger } from "../../define/context.ts";
-import { isTerminalError } from "../../define/errors.ts";
+import { stallReason } from "../../define/errors.ts";
 import type { Result } from "../../define/result.ts";
 import { isApiError } from "../../kube/errors.ts";
 import type { KubeObject } from "../../kube/types.ts";
@@ -61,7 +61,8 @@ export class ReportMasker {
     const why = abridge(this.#secrets.mask(messageOf(thrown)), LONGEST_MESSAGE);
     const rawStack = stackOf(thrown);
     const stack = rawStack && abridge(this.#secrets.mask(String(rawStack)), LONGEST_STACK);
-    const reason = isTerminalError(thrown) ? this.maskReason(thrown.reason) : "Retrying";
+    const stallsAs = stallReason(thrown);
+    const reason = stallsAs === undefined ? "Retrying" : this.maskReason(stallsAs);
     const error = Object.assign(new Error(why), { name: isApiError(thrown) ? "ApiError" : "Error", stack });
     return { why, stack, reason, error };
   }

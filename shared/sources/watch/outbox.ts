@@ -29,6 +29,8 @@ interface Entry {
   changes?: Map<string, string> | undefined;
   /** The serial number of the oldest addition that was folded into it. */
   oldest: number;
+  /** Whether its delay has passed. */
+  due?: boolean | undefined;
   /** Kept once it has been sent, so that the queue knows a second try for a repeat. */
   id?: string;
 }
@@ -109,7 +111,10 @@ export class Outbox {
   }
 
   #release(slot: string): void {
-    if (!this.#entries.has(slot) || this.#inWindow.has(slot)) return;
+    const entry = this.#entries.get(slot);
+    if (!entry) return;
+    entry.due = true;
+    if (this.#inWindow.has(slot)) return;
     this.#ready.add(slot);
     if (!this.#draining) void this.#drain();
   }
@@ -176,7 +181,7 @@ export class Outbox {
     setTimeout(() => {
       for (const slot of slots) {
         this.#inWindow.delete(slot);
-        this.#release(slot);
+        if (this.#entries.get(slot)?.due) this.#release(slot);
       }
     }, window).unref();
   }
@@ -191,7 +196,7 @@ function slotOf(message: Message): string {
 function fold(older: Entry | undefined, newer: Entry): Entry {
   if (!older) return newer;
   const changes = older.changes && newer.changes && new Map([...older.changes, ...newer.changes]);
-  return { message: foldMessages(newer.message, older.message), changes, oldest: older.oldest };
+  return { message: foldMessages(newer.message, older.message), changes, oldest: older.oldest, due: older.due };
 }
 
 /** One stream's newest id would not do: another watcher may have sent it before the other streams' changes. */
