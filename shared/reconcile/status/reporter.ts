@@ -16,6 +16,7 @@ import {
   reportedTypes,
 } from "./conditions.ts";
 import { type PassEvent, recordEvent } from "./events.ts";
+import { hasRecovered, markFailure, RECOVERED } from "./failure-marks.ts";
 import { findConflict } from "./own-status.ts";
 import { checkResult } from "./result.ts";
 import { isTooLarge, StatusRefused, StatusWriter, type WriteOptions } from "./writer.ts";
@@ -44,6 +45,7 @@ export class Reporter {
   readonly #pass: Pass;
   readonly #events: PassEvent[] = [];
   #warning: PassEvent | undefined;
+  #terminal = false;
   #writer: StatusWriter | undefined;
   /** The generation that was read, which is the one observed even if the spec has moved on since. */
   #generation: number | undefined;
@@ -116,12 +118,13 @@ export class Reporter {
     return saved;
   }
 
-  success(api: Api, result: Result<JsonObject>): Promise<void> {
+  async success(api: Api, result: Result<JsonObject>): Promise<void> {
     const readiness: Readiness = result.pending
       ? { ...result.pending, state: "reconciling" }
       : { state: "ready", reason: "Reconciled", message: "" };
     const { status, conditions } = result;
-    return this.#write(api, { status, conditions, readiness, complete: status !== undefined });
+    await this.#write(api, { status, conditions, readiness, complete: status !== undefined });
+    if (hasRecovered(this.#pass, this.object)) this.addEvent(RECOVERED);
   }
 
   /** Gives up every field and condition of ours. */
@@ -147,6 +150,7 @@ export class Reporter {
 
     // If the status cannot be written, this event is the only report, so it is recorded once and not on every retry.
     this.#warning = once;
+    this.#terminal = terminal;
     await this.#writeFailure(api, { status, conditions, readiness });
     const after = this.condition;
     const sameReason = before?.status === "False" && before.reason === after?.reason;
@@ -161,7 +165,8 @@ export class Reporter {
   /** Records the pass's events. An event that the API server refuses does not stop the rest. */
   async sendEvents(api: Api): Promise<void> {
     const { identity } = this.#pass;
-    const events = [...(this.#warning ? [this.#warning] : []), ...this.#events];
+    const events = [...this.#events];
+    if (this.#warning) events.unshift(await markFailure(api, this.#pass, this.object, this.#warning, this.#terminal));
     await settleAll(events, (event) => recordEvent(api, identity, this.object, event), 1);
   }
 
