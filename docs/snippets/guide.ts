@@ -25,7 +25,7 @@ export const worker = defineController({
     if (!config) return { pending: { reason: "NoConfig", message: `there is no ConfigMap ${spec.config}` } };
 
     const content = JSON.stringify([config.data, config.binaryData]);
-    const own = { "example.com/worker": metadata.uid };
+    const own = { "example.com/worker": metadata.name };
     const labels = { ...spec.template.metadata?.labels, ...own };
     const annotations = {
       ...spec.template.metadata?.annotations,

@@ -26,6 +26,11 @@ export function identityOf(app: string, controller: string): Identity {
   };
 }
 
+/** Whether `name` is a controller's field manager, or one that it derives from that, such as `<manager>/metadata`. */
+export function isOwnManager(name: string | undefined, manager: string): boolean {
+  return name?.split(/[/:]/, 2).join("/") === manager;
+}
+
 /** The owner that manages an object, of which there is at most one. */
 export function controllerOf(meta: Pick<ObjectMeta, "ownerReferences">): OwnerReference | undefined {
   return meta.ownerReferences?.find((owner) => owner.controller);

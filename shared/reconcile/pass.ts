@@ -1,7 +1,7 @@
 import type { Context } from "../define/context.ts";
 import type { Controller } from "../define/controller.ts";
 import type { Failure } from "../define/controller-options.ts";
-import { stallReason, retryTime, TerminalError } from "../define/errors.ts";
+import { retryTime, stallReason, TerminalError } from "../define/errors.ts";
 import type { Result } from "../define/result.ts";
 import type { Api } from "../kube/api.ts";
 import { isDenial } from "../kube/errors.ts";

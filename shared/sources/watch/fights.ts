@@ -1,5 +1,5 @@
 import type { Logger } from "../../define/context.ts";
-import { identityOf } from "../../define/identity.ts";
+import { identityOf, isOwnManager } from "../../define/identity.ts";
 import type { ObjectMeta } from "../../kube/types.ts";
 import { groupOf, LONGEST_NOTE, type Message } from "../../queue/message.ts";
 import { formatKey } from "../../reconcile/common/outcome.ts";
@@ -131,7 +131,7 @@ export class Fights {
     note(OURS, statusTime);
     for (const { manager = "unknown", time = "", subresource } of meta.managedFields ?? []) {
       // A watched object's status is written by that object's own pass, even if the controller is the same.
-      const isOurs = (manager === own || manager === `${own}/metadata`) && !(watched && subresource);
+      const isOurs = isOwnManager(manager, own) && !(watched && subresource);
       note(isOurs ? OURS : manager, time);
 
       const keepsChanging = (history.managers.get(manager)?.writes ?? 0) >= FIGHT.rounds;

@@ -1,4 +1,4 @@
-import { appliedBy } from "../../define/identity.ts";
+import { appliedBy, isOwnManager } from "../../define/identity.ts";
 import type { ManagedFields, ObjectMeta } from "../../kube/types.ts";
 import { hash } from "../../util/hash.ts";
 import { isObject } from "../../util/json.ts";
@@ -25,14 +25,16 @@ export interface WakeRules {
 export function observe(meta: ObjectMeta, { manager, finalizer, wakeOn }: WakeRules): Seen {
   const { uid, generation, labels, annotations, finalizers = [], ownerReferences, deletionTimestamp } = meta;
   const foreign = finalizers.filter((each) => each !== finalizer);
-  const ours = appliedBy(meta, manager, "status");
+  const { managedFields = [] } = meta;
+  // Besides its apply, a pass may patch the status.
+  const ours = managedFields.filter((entry) => entry.subresource === "status" && isOwnManager(entry.manager, manager));
   const anyChange = wakeOn === "any" || generation === undefined;
   return {
     meta: hash(uid, generation, labels, annotations, foreign, ownerReferences, deletionTimestamp),
     hasFinalizer: foreign.length < finalizers.length,
-    fields: JSON.stringify(ours?.fieldsV1 ?? {}),
-    time: ours?.time ?? "",
-    others: anyChange ? hash(meta.managedFields?.filter((entry) => entry !== ours)) : undefined,
+    fields: JSON.stringify(appliedBy(meta, manager, "status")?.fieldsV1 ?? {}),
+    time: ours.reduce((latest, { time = "" }) => (time > latest ? time : latest), ""),
+    others: anyChange ? hash(managedFields.filter((entry) => !ours.includes(entry))) : undefined,
   };
 }
 
