@@ -5,7 +5,7 @@ import { messageOf } from "../../shared/util/text.ts";
 import { describePasses, section } from "./describe.ts";
 import type { Driver } from "./driver.ts";
 import { type ClusterState, type NamespaceOptions, openNamespace, type TestNamespace } from "./namespace.ts";
-import { failureOf, pauseBetweenPolls, type WaitOptions } from "./settle.ts";
+import { failureOf, pauseBetweenPolls, type WaitOptions, wasRefused } from "./settle.ts";
 import { differences, type Snapshot, scrub, takeSnapshot } from "./snapshot.ts";
 import { type FaultType, isEvent } from "./writes.ts";
 
@@ -156,6 +156,8 @@ async function runScenario(run: Run, scenario: CrashScenario, clean: Run | undef
     // A controller may read the real clock instead, and round it to the second.
     if (!clean) await pause(1000 - (Date.now() % 1000));
     const passes = await driver.round();
+    const refused = passes.find(wasRefused);
+    if (refused) throw fail(`A pass still fails: ${refused.error}`);
     const lateWrites = passes.flatMap(({ writes }) => writes);
     if (lateWrites.length === 0) return;
     writingRounds++;

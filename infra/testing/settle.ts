@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { pause } from "../../shared/util/alarm.ts";
 import { type Duration, formatDuration, parseDuration } from "../../shared/util/duration.ts";
 import { SetupError } from "../../shared/util/setup-error.ts";
@@ -35,19 +36,28 @@ export async function failureOf(check: Check): Promise<string | undefined> {
   }
 }
 
-const isBusy = ({ outcome, writes }: PassRecord): boolean =>
-  outcome === "again" || outcome === "crashed" || !writes.every(isEvent);
+/** Whether the pass stalled on a child that can never be valid. Every later pass sends the same write, in vain. */
+export function wasRefused({ outcome, error = "" }: PassRecord): boolean {
+  return outcome === "stalled" && error.startsWith("the API server can never accept");
+}
+
+function isBusy(pass: PassRecord, lastRound: PassRecord[]): boolean {
+  if (wasRefused(pass) && lastRound.some((earlier) => isDeepStrictEqual(earlier, pass))) return false;
+  return pass.outcome === "again" || pass.outcome === "crashed" || !pass.writes.every(isEvent);
+}
 
 /** Runs rounds until one changes nothing. Resolves with why it gave up, or `undefined` once settled. */
 export async function settle(driver: Driver, until: Check | undefined, timeout: number): Promise<string | undefined> {
   const deadline = Date.now() + timeout;
   let busyRounds = 0;
   let idleRounds = 0;
+  let lastRound: PassRecord[] = [];
   while (true) {
     // `until` is checked before the round, so that the last round has run on the state that it accepted.
     const unmet = until && (await failureOf(until));
     const passes = await driver.round();
-    const busy = passes.find(isBusy);
+    const busy = passes.find((pass) => isBusy(pass, lastRound));
+    lastRound = passes;
     const failing = until ? undefined : passes.find(({ outcome }) => outcome === "retry");
     if (!busy && !failing && unmet === undefined) return undefined;
 

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { defineController, kinds, TerminalError } from "kubelatch";
-import { describe, expect } from "vitest";
+import { describe, expect, vi } from "vitest";
 import { api } from "../support/cluster.ts";
-import { conditionOf, failFirst, gate, holdFirst, isStatusWrite, keepEditing, test, until } from "../support/rig.ts";
+import { conditionOf, editAtRate, failFirst, gate, holdFirst, isStatusWrite, test, until } from "../support/rig.ts";
 
 /** Reports the size, and keeps it in a child. */
 const mirror = (Widget) =>
@@ -121,19 +121,24 @@ export function promises(start) {
     test("a 2 s outside call is made once while the spec is edited 25 times a second", async ({ rig }) => {
       const Widget = await rig.widget();
       let calls = 0;
+      let size = 0;
+      let editsDuringCall = 0;
       await start(rig, [
         controller(Widget, async (_widget, ctx) => {
           if (ctx.status.note) return { status: ctx.status };
           const note = `answer ${++calls}`;
+          const sizeBefore = size;
           await sleep(2000);
+          editsDuringCall = size - sizeBefore;
           return { status: { note } };
         }),
       ]);
-      let size = 0;
-      const stopEditing = keepEditing(() => rig.put(Widget, "w", { size: ++size }), 40);
+      const stopEditing = editAtRate(() => rig.put(Widget, "w", { size: ++size }), 25);
       await rig.status(Widget, "w", { note: "answer 1" }).finally(stopEditing);
       await rig.status(Widget, "w", { observedGeneration: (await rig.get(Widget, "w")).metadata.generation });
-      expect(size).toBeGreaterThan(2);
+      // One edit at either end may fall outside the call.
+      expect(editsDuringCall).toBeGreaterThanOrEqual(2 * 25 - 2);
+      expect((await rig.get(Widget, "w")).metadata.generation).toBe(size);
       expect(calls).toBe(1);
       expect(rig.errors()).toEqual([]);
     });
@@ -340,15 +345,22 @@ export function promises(start) {
   describe("8. a change never waits behind a backoff or a timer", () => {
     test("a controller that always fails runs at most 9 times in 18 s, and a fix runs at once", async ({ rig }) => {
       const Widget = await rig.widget();
-      let runs = 0;
-      await start(rig, [
-        controller(Widget, ({ spec }) => {
-          if (spec.size === 1) throw new Error(`failure ${++runs}`);
-        }),
-      ]);
+      const timers = vi.spyOn(rig.clock, "setAlarm");
+      const fail = ({ spec }) => {
+        if (spec.size === 1) throw new Error("no");
+      };
+      await start(rig, [controller(Widget, fail)], { timersOnClock: true });
       await rig.put(Widget, "w");
-      await until(() => expect(runs).toBeGreaterThan(0));
-      await sleep(18_000);
+      // The clock jumps to each retry as soon as its timer is set, until the next would be after the 18 s.
+      let end;
+      let runs = 0;
+      while (runs <= 9) {
+        await until(() => expect(timers.mock.calls.length).toBeGreaterThan(runs));
+        const [due] = timers.mock.calls[runs++];
+        end ??= rig.clock.now().getTime() + 18_000;
+        if (due > end) break;
+        rig.clock.advance(Math.max(due - rig.clock.now().getTime(), 0));
+      }
       expect(runs).toBeGreaterThan(2);
       expect(runs).toBeLessThanOrEqual(9);
       await rig.put(Widget, "w", { size: 2 });

@@ -1,6 +1,5 @@
-import { defineController } from "kubelatch";
 import { expect } from "vitest";
-import { gate, test, until } from "../support/rig.ts";
+import { gate, test, until } from "../support/local-rig.ts";
 import { proxiedSqs, send, wake, work } from "./support.ts";
 
 const said = (rig, text) => rig.logs.filter(({ msg }) => msg.includes(text));
@@ -63,23 +62,6 @@ test("another app's wake-up reaches that app's worker", async ({ rig }) => {
   await until(() => expect(right.names()).toEqual(["a"]));
   expect(wrong.passes).toEqual([]);
   expect(said(rig, "keeping a message")).toMatchObject([{ why: expect.stringContaining("neighbour") }]);
-});
-
-test.for([
-  ["another build", { controller: "old", build: "second" }],
-  ["an unknown controller", { controller: "new" }],
-])("a wake-up for %s waits for a worker that can take it", async ([, fields], { rig }) => {
-  const [sqs, Widget] = [await proxiedSqs(rig), await rig.widget()];
-  const noting = (name, note) => defineController({ name, for: Widget, reconcile: () => ({ status: { note } }) });
-  await rig.put(Widget, "w");
-  const old = await rig.work([noting("old", "first")], { build: "first" });
-  await (await sqs.open()).add([{ message: wake("w", { namespace: rig.namespace, ...fields }), id: "1" }], "change");
-  await until(() => expect(bodies(sqs, "timers").length).toBeGreaterThan(1));
-  expect(rig.passes).toEqual([]);
-  expect(said(rig, "keeping a message")).toHaveLength(1);
-  await old.stop();
-  await rig.work([noting(fields.controller, "second")], { build: "second" });
-  await until(async () => expect((await rig.get(Widget, "w")).status?.note).toBe("second"));
 });
 
 test("a wake-up sent in the wrong group or to the wrong queue still waits for its key", async ({ rig }) => {

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
-import { gate, test, until } from "../support/rig.ts";
+import { gate, test, until } from "../support/local-rig.ts";
 import { DONE, send, wake, work } from "./support.ts";
 
 /** A gate that opens by itself before the rig's workers are stopped, so that a failed test ends. */

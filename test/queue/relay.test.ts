@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { failFirst, test, until } from "../support/rig.ts";
+import { failFirst, test, until } from "../support/local-rig.ts";
 import { proxiedSqs, wake, work } from "./support.ts";
 
 const bulk = (messages) => messages.map((message, index) => ({ message, id: `${index}` }));

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { expect } from "vitest";
 import { decode } from "../../shared/queue/wire.ts";
-import { failFirst, test, until } from "../support/rig.ts";
+import { failFirst, test, until } from "../support/local-rig.ts";
 import { proxiedSqs, send, wake, work } from "./support.ts";
 
 // Rules of SQS that the emulator does not enforce, checked on the requests themselves.

@@ -1,7 +1,7 @@
 import { SendMessageCommand } from "@aws-sdk/client-sqs";
 import { openSqsQueue } from "../../shared/queue/sqs/open.ts";
 import { startWorker } from "../../shared/worker/worker.ts";
-import { unique } from "../support/cluster.ts";
+import { unique } from "../support/local-rig.ts";
 
 export const DONE = { type: "done" };
 

@@ -63,10 +63,6 @@ test("today's code finishes the messages, timers and checkpoint that the release
   await watcher.stop();
   expect(Object.keys(await checkpoint())).toHaveLength(1);
   await rig.put(Widget, "missed");
-  (await import("node:fs")).writeFileSync(
-    "/tmp/stored.json",
-    JSON.stringify({ app: rig.app, sent: sent(), checkpoint: await checkpoint() }),
-  );
 
   const before = apiProxy.requests.length;
   await Promise.all([start("today", "watch", "same"), start("today", "work", "same")]);

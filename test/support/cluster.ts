@@ -1,8 +1,10 @@
-import { randomBytes } from "node:crypto";
 import { inject, onTestFinished } from "vitest";
 import { attachCluster, type NamespaceOptions, type TestNamespace } from "../../infra/testing/index.ts";
 import { Api } from "../../shared/kube/api.ts";
 import { connect } from "../../shared/kube/connect.ts";
+import { unique } from "./local-rig.ts";
+
+export { unique };
 
 /** The control plane that all tests share. Keep to your own namespaces and API groups in it. */
 export const cluster = inject("cluster");
@@ -19,11 +21,6 @@ export async function testNamespace(options?: NamespaceOptions, onFinished = onT
 
 /** An admin's client for the shared control plane. */
 export const api = new Api(await connect({ kubeconfig: cluster.kubeconfig }));
-
-/** A DNS label that no other test has. */
-export function unique(prefix: string): string {
-  return `${prefix}-${randomBytes(4).toString("hex")}`;
-}
 
 /** Makes a fresh namespace and returns its name. */
 export async function createNamespace(): Promise<string> {

@@ -70,7 +70,8 @@ interface Exchange {
 
 /** Starts a plain HTTP proxy on loopback that logs requests and injects faults. */
 export async function startProxy(options: ProxyOptions = {}): Promise<FaultProxy> {
-  const cluster = inject("cluster");
+  // A run of the unit tests has no cluster.
+  const cluster = inject("cluster") ?? {};
   const { target = cluster.server, ca = cluster.ca, token = cluster.token } = options;
   const client = target.startsWith("https:") ? https : http;
   const agent = new client.Agent({ keepAlive: true, ca });

@@ -1,20 +1,19 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { defineApp, defineResource } from "kubelatch";
-import { test as base, expect, vi } from "vitest";
+import { test as base, expect } from "vitest";
 import * as z from "zod";
 import { installCrds } from "../../infra/local/apply.ts";
-import { startLocalSqs } from "../../infra/local/sqs.ts";
 import { crdOf } from "../../infra/manifests/crd.ts";
-import { MovableClock } from "../../infra/testing/clock.ts";
 import { startRun } from "../../shared/hosts/run.ts";
 import { readSettings } from "../../shared/hosts/settings.ts";
 import { startWatch } from "../../shared/hosts/watch.ts";
 import { startWork } from "../../shared/hosts/work.ts";
 import { EVENT } from "../../shared/kube/types.ts";
-import { createLogger } from "../../shared/observe/log.ts";
 import { planOf } from "../../shared/sources/watch/plan.ts";
 import { api, cluster, createNamespace, unique } from "./cluster.ts";
-import { startProxy } from "./proxy.ts";
+import { LocalRig, until } from "./local-rig.ts";
+
+export { failFirst, gate, holdFirst, until } from "./local-rig.ts";
 
 export const CRD = {
   group: "apiextensions.k8s.io",
@@ -23,18 +22,6 @@ export const CRD = {
   plural: "customresourcedefinitions",
   scope: "Cluster",
 };
-
-/** Waits until `check` stops throwing. */
-export const until = (check, timeout = 90_000) => vi.waitFor(check, { timeout, interval: 40 });
-
-/** A promise that the test resolves, to hold a pass or a request at a known point. */
-export function gate() {
-  let open;
-  const opened = new Promise((resolve) => {
-    open = resolve;
-  });
-  return { open, opened };
-}
 
 /** Calls `edit` every `ms` until the returned function is called. A slow server slows it down instead of drowning. */
 export function keepEditing(edit, ms) {
@@ -48,31 +35,23 @@ export function keepEditing(edit, ms) {
   };
 }
 
+/** Starts `edit` this many times a second, however long each takes, until the returned function is called. */
+export function editAtRate(edit, perSecond) {
+  const began = Date.now();
+  const edits = [];
+  const timer = setInterval(() => {
+    while (edits.length < ((Date.now() - began) * perSecond) / 1000) edits.push(edit());
+  }, 10);
+  return () => {
+    clearInterval(timer);
+    return Promise.all(edits);
+  };
+}
+
 export const conditionOf = (object, type = "Ready") => object?.status?.conditions?.find((each) => each.type === type);
 
 /** One test's own namespace, kinds and app, on the shared API server. */
-export class Rig {
-  app = unique("app");
-  /** Reports of the passes that have ended, and every log line. */
-  passes = [];
-  logs = [];
-  log = createLogger({ level: "info", destination: { write: (line) => this.logs.push(JSON.parse(line)) } });
-  /** What controllers and timers go by, for every host that this rig starts. */
-  clock = new MovableClock();
-  /** Settings for every host that this rig starts. */
-  env = {};
-  namespace;
-  sqs;
-  #cleanups = [];
-
-  defer(cleanup) {
-    this.#cleanups.push(cleanup);
-  }
-
-  async close() {
-    for (const cleanup of this.#cleanups.reverse()) await cleanup();
-  }
-
+export class Rig extends LocalRig {
   /** A Widget kind in a group of its own, not yet installed. */
   define(options = {}) {
     return defineResource({
@@ -102,21 +81,6 @@ export class Rig {
 
   widget({ editStatus, ...options } = {}) {
     return this.install(this.define(options), editStatus);
-  }
-
-  async proxy(options) {
-    const proxy = await startProxy(options);
-    this.defer(() => proxy.close());
-    return proxy;
-  }
-
-  /** Puts every host that this rig starts on fresh emulated queues. `visibility` is in seconds. */
-  async useSqs(visibility = 30) {
-    this.sqs = await startLocalSqs();
-    this.defer(() => this.sqs.stop());
-    const queues = await this.sqs.createQueues(this.app, visibility);
-    this.env = { ...this.env, ...queues, LATCH_STATE_NAMESPACE: this.namespace };
-    return this.sqs;
   }
 
   /** Starts a watcher by itself. */
@@ -206,10 +170,6 @@ export class Rig {
     return events.filter((event) => event.regarding.name === name);
   }
 
-  errors() {
-    return this.logs.filter(({ level }) => level === "error");
-  }
-
   /** Waits until no pass has ended for `ms`. */
   async settle(ms = 1500) {
     await until(() => expect(Date.now() - (this.passes.at(-1)?.at ?? Number.NaN)).toBeGreaterThan(ms));
@@ -237,23 +197,3 @@ export const test = base.extend({
 }).concurrent;
 
 export const isStatusWrite = ({ method, path }) => method === "PATCH" && path.endsWith("/status");
-
-/** Holds the first request that `matches` until `release()`. */
-export function holdFirst(proxy, matches) {
-  const [reached, released] = [gate(), gate()];
-  let taken = false;
-  proxy.use(async (request) => {
-    if (taken || !matches(request)) return;
-    taken = true;
-    reached.open();
-    await released.opened;
-  });
-  return { reached: reached.opened, release: released.open };
-}
-
-/** Answers the first `times` requests that match with `action`. Returns how many it has answered. */
-export function failFirst(proxy, matches, action, times = 1) {
-  let used = 0;
-  proxy.use((request) => (matches(request) && used < times && ++used ? action : undefined));
-  return () => used;
-}

@@ -27,7 +27,7 @@ describe.concurrent("the crash checker", { timeout: 300_000 }, () => {
     const child = { metadata: { name: "a" }, data: { "no spaces": "" } };
     const failure = await failureOf(check(async (_widget, ctx) => void (await ctx.apply(kinds.ConfigMap, child))));
     expect(failure).toMatch(/in the clean run.\n.*still fails.*ConfigMap "a" is invalid/);
-    expect(failure).toMatch(/\nPasses:\n(.+\n){1,3}.*retry .*, sent PATCH configmaps\/a.* \(x4\d\)$/);
+    expect(failure).toMatch(/\nPasses:\n(.+\n){1,3}.*stalled .*, sent PATCH configmaps\/a.* \(x\d\)$/);
   });
 
   test("fails a controller that names a child at random once", async () => {

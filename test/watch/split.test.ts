@@ -2,6 +2,7 @@ import { defineController, kinds } from "kubelatch";
 import { expect } from "vitest";
 import { Outbox } from "../../shared/sources/watch/outbox.ts";
 import { Stream } from "../../shared/sources/watch/stream.ts";
+import { proxiedSqs, wake } from "../queue/support.ts";
 import { api } from "../support/cluster.ts";
 import { test, until } from "../support/rig.ts";
 import { inTens, names, passedAll, readiness, sizer, sqsOutage } from "./support.ts";
@@ -141,3 +142,20 @@ test.for([
     await allHave({ size: 2, note: incoming });
   },
 );
+
+test.for([
+  ["another build", { controller: "old", build: "second" }],
+  ["an unknown controller", { controller: "new" }],
+])("a wake-up for %s waits for a worker that can take it", async ([, fields], { rig }) => {
+  const [sqs, Widget] = [await proxiedSqs(rig), await rig.widget()];
+  const noting = (name, note) => defineController({ name, for: Widget, reconcile: () => ({ status: { note } }) });
+  await rig.put(Widget, "w");
+  const old = await rig.work([noting("old", "first")], { build: "first" });
+  await (await sqs.open()).add([{ message: wake("w", { namespace: rig.namespace, ...fields }), id: "1" }], "change");
+  await until(() => expect(sqs.entries("SendMessageBatch", "timers").length).toBeGreaterThan(1));
+  expect(rig.passes).toEqual([]);
+  expect(rig.logs.filter(({ msg }) => msg.includes("keeping a message"))).toHaveLength(1);
+  await old.stop();
+  await rig.work([noting(fields.controller, "second")], { build: "second" });
+  await until(async () => expect((await rig.get(Widget, "w")).status?.note).toBe("second"));
+});
