@@ -1,10 +1,15 @@
 import { execFileSync } from "node:child_process";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import type { TestProject } from "vitest/node";
 import { type ClusterAccess, startCluster } from "../../infra/testing/index.ts";
 
 declare module "vitest" {
   export interface ProvidedContext {
     cluster: ClusterAccess;
+    /** A folder that is removed when the run ends. */
+    scratch: string;
   }
 }
 
@@ -16,5 +21,10 @@ export default async function setup(project: TestProject): Promise<() => Promise
     console.error("There is no kube-controller-manager: the tests that need one will fail.");
   }
   project.provide("cluster", access);
-  return stop;
+  const scratch = mkdtempSync(join(tmpdir(), "kubelatch-tests-"));
+  project.provide("scratch", scratch);
+  return async () => {
+    await stop();
+    rmSync(scratch, { recursive: true, force: true });
+  };
 }

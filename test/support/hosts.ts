@@ -1,8 +1,7 @@
 import { randomUUID } from "node:crypto";
-import { copyFileSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { copyFileSync, mkdtempSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
-import { afterAll, expect, onTestFailed, onTestFinished } from "vitest";
+import { expect, inject, onTestFailed, onTestFinished } from "vitest";
 import { buildApp } from "../../infra/build/build-app.ts";
 import { loadApp } from "../../infra/build/load-app.ts";
 import { installCrds } from "../../infra/local/apply.ts";
@@ -50,15 +49,9 @@ const INVOKER = `
   server.listen(0, "127.0.0.1", () => console.log(JSON.stringify({ msg: "listening", port: server.address().port })));`;
 
 const builds = new Map();
-const folders: string[] = [];
-afterAll(() => {
-  for (const folder of folders) rmSync(folder, { recursive: true, force: true });
-});
 
-function lastingFolder(): string {
-  folders.push(mkdtempSync(join(tmpdir(), "kubelatch-deploy-")));
-  return folders.at(-1);
-}
+/** A folder that lasts until the test run ends. */
+const lastingFolder = () => mkdtempSync(join(inject("scratch"), "deploy-"));
 
 /** Writes an app file that lasts for the whole test file, so that all its tests share one build. */
 export function sharedApp(source: string): string {
@@ -67,7 +60,7 @@ export function sharedApp(source: string): string {
   return file;
 }
 
-/** Builds an app and installs its CRDs, once in each test file. */
+/** Builds an app and installs its CRDs, once in each of vitest's workers. */
 function prepare(appFile: string) {
   async function build() {
     const out = lastingFolder();
