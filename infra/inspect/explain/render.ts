@@ -8,6 +8,9 @@ import { ageOf } from "./verdict.ts";
 const UNHEALTHY_SHOWN = 6;
 const NOTED_KINDS = 6;
 
+/** One entry of a section, before it is wrapped. */
+type Row = Span[];
+
 function styleOf(state: State): Style {
   const health = { state, detail: "" };
   if (needsAttention(health) || state === "failed") return "red";
@@ -17,62 +20,72 @@ function styleOf(state: State): Style {
 
 const ago = (time: string | undefined): string => ageOf(time) && `${ageOf(time)} ago`;
 
+/** Pads a text to the width of the longest in its column. */
+const columnOf = (texts: string[]): ((text: string) => string) => column(texts, 28);
+
 /** The explanation as text for people, in lines of at most `width`. */
 export function render(explanation: Explanation, width: number): string {
-  const { verdict, conditions, statusManagers, children, finalizers, events, notes, object } = explanation;
-  const row = (...spans: Span[]): string[] => wrapSpans(width, "  ", "      ", ...spans);
+  const { verdict, children } = explanation;
   const section = (title: string, lines: string[]): string[] =>
     lines.length > 0 ? ["", paint("bold", title), ...lines] : [];
-  const pad = <T>(items: T[], text: (item: T) => string): ((text: string) => string) => column(items.map(text), 28);
-  const types = pad(conditions, ({ type }) => type);
-  const managers = pad(statusManagers, ({ manager }) => manager);
-  const ages = pad(events, ({ time }) => ago(time));
+  const wrap = (rows: Row[]): string[] => rows.flatMap((spans) => wrapSpans(width, "  ", "      ", ...spans));
 
   const lines = [
     ...wrapSpans(width, "", "  ", [styleOf(verdict.state), verdict.summary]),
     "",
     ...heading(explanation).flatMap(([label, text]) => wrapSpans(width, label.padEnd(12), " ".repeat(12), text)),
-    ...section(
-      "Conditions",
-      conditions.flatMap(({ type, status, since, stale, ...cause }) =>
-        row(
-          `${types(type)}${status.padEnd(5)} `,
-          ["dim", `${ageOf(since) && `for ${ageOf(since)}`}${stale ? ", of an earlier generation" : ""}  `],
-          causeOf(cause),
-        ),
-      ),
-    ),
-    ...section(
-      "Status fields, by manager",
-      statusManagers.flatMap(({ manager, time, fields }) =>
-        row(managers(manager), ["dim", `${ago(time)}  `], fields.join(", ")),
-      ),
-    ),
+    ...section("Conditions", wrap(conditionRows(explanation))),
+    ...section("Status fields, by manager", wrap(managerRows(explanation))),
     ...section("Children", tree(children, "  ", width)),
-    ...section(
-      "Finalizers",
-      finalizers.flatMap(({ name, awaits }) => row(`${name}  ${object.deleted ? "awaits" : "will await"} ${awaits}`)),
-    ),
-    ...section(
-      "Recent events",
-      events.flatMap(({ time, type, reason, message, count, about }) =>
-        row(
-          ["dim", ages(ago(time))],
-          [type === "Warning" ? "yellow" : "dim", `${type.padEnd(7)}  `],
-          `${about === `${object.kind}/${object.name}` ? "" : `${about}: `}${causeOf({ reason, message })}`,
-          ["dim", count > 1 ? ` (${count} times)` : ""],
-        ),
-      ),
-    ),
-    ...section(
-      "Not seen",
-      notes.flatMap(({ why, what }) => {
-        const more = what.length > NOTED_KINDS ? ` and ${what.length - NOTED_KINDS} more` : "";
-        return row(`${why}: ${what.slice(0, NOTED_KINDS).join(", ")}${more}`);
-      }),
-    ),
+    ...section("Finalizers", wrap(finalizerRows(explanation))),
+    ...section("Recent events", wrap(eventRows(explanation))),
+    ...section("Not seen", wrap(noteRows(explanation))),
   ];
   return `${lines.join("\n")}\n`;
+}
+
+function conditionRows({ conditions }: Explanation): Row[] {
+  const pad = columnOf(conditions.map(({ type }) => type));
+  return conditions.map(({ type, status, since, stale, ...cause }) => {
+    const age = ageOf(since) && `for ${ageOf(since)}`;
+    const generation = stale ? ", of an earlier generation" : "";
+    return [`${pad(type)}${status.padEnd(5)} `, ["dim", `${age}${generation}  `], causeOf(cause)];
+  });
+}
+
+function managerRows({ statusManagers }: Explanation): Row[] {
+  const pad = columnOf(statusManagers.map(({ manager }) => manager));
+  return statusManagers.map(({ manager, time, fields }) => [
+    pad(manager),
+    ["dim", `${ago(time)}  `],
+    fields.join(", "),
+  ]);
+}
+
+function finalizerRows({ finalizers, object }: Explanation): Row[] {
+  const verb = object.deleted ? "awaits" : "will await";
+  return finalizers.map(({ name, awaits }) => [`${name}  ${verb} ${awaits}`]);
+}
+
+function eventRows({ events, object }: Explanation): Row[] {
+  const pad = columnOf(events.map(({ time }) => ago(time)));
+  return events.map(({ time, type, reason, message, count, about }) => {
+    const subject = about === `${object.kind}/${object.name}` ? "" : `${about}: `;
+    return [
+      ["dim", pad(ago(time))],
+      [type === "Warning" ? "yellow" : "dim", `${type.padEnd(7)}  `],
+      subject + causeOf({ reason, message }),
+      ["dim", count > 1 ? ` (${count} times)` : ""],
+    ];
+  });
+}
+
+function noteRows({ notes }: Explanation): Row[] {
+  return notes.map(({ why, what }) => {
+    const shown = what.slice(0, NOTED_KINDS).join(", ");
+    const more = what.length > NOTED_KINDS ? ` and ${what.length - NOTED_KINDS} more` : "";
+    return [`${why}: ${shown}${more}`];
+  });
 }
 
 function heading({ object, context, generation: { latest, observed } }: Explanation): [string, string][] {
