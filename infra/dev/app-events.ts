@@ -37,11 +37,13 @@ export function reportingOptions(
   }
 
   function onPass({ key, kind, message, outcome, duration }: FinishedPass): void {
-    const { condition, status, stack = "" } = outcome.details ?? {};
+    const { condition, status, reason, stack = "" } = outcome.details ?? {};
     const unmet = condition?.status === "True" ? undefined : condition;
     const explanation = "message" in outcome ? outcome.message : unmet?.message;
     const why = [unmet?.reason, explanation].filter(Boolean).join(": ");
-    const showsStack = outcome.type === "retry" && !message.attempt && settings.LATCH_LOG_LEVEL !== "silent";
+    // Any other stall is one that the app or its schema asked for, so there is no line to look for.
+    const isFault = outcome.type === "retry" || reason === "InvalidChild";
+    const showsStack = isFault && !message.attempt && settings.LATCH_LOG_LEVEL !== "silent";
     const pass = {
       ...subject(key, kind),
       outcome: outcome.type,

@@ -2,6 +2,7 @@ import {
   type ConditionInput,
   type Context,
   type Failure,
+  isApiError,
   type KubeObject,
   kinds,
   type ObjectMeta,
@@ -59,7 +60,15 @@ export async function reconcileJob(
   if (plan.create.pods.length > 0 && startTime !== status.startTime) await ctx.saveStatus({ startTime });
   const annotations = annotationsFor({ ...plan.history, uid: object.metadata.uid });
   if (JSON.stringify(annotations) !== JSON.stringify(annotationsFor(history))) await ctx.applyMetadata({ annotations });
-  await act(job, plan, ctx);
+  try {
+    await act(job, plan, ctx);
+  } catch (error) {
+    // An invalid pod stalls the job, but a stalled job has no next pass, and its deadline needs one.
+    const isInvalid = isApiError(error, 400) || isApiError(error, 422);
+    if (isInvalid && job.runPolicy.activeDeadlineSeconds !== undefined)
+      throw new Error(error.message, { cause: error });
+    throw error;
+  }
   announce(job, plan, ctx);
   return { status: plan.status, requeueAt: plan.requeueAt };
 }

@@ -19,13 +19,16 @@ export const RECOVERED = { reason: "Recovered", message: "passes are no longer f
 
 /** Objects whose last pass in this process failed. A pass after a terminal failure has no other way to know. */
 const failing = new Set<string>();
-/** An object that is deleted while it fails is never removed from `failing`, so the set is emptied at this size. */
+/** An object that is edited or deleted while it fails is never removed, so the set is emptied at this size. */
 const MAX_FAILING = 10_000;
+
+/** A new generation ends a failure by itself, so it needs no `RECOVERED`. */
+const idOf = (manager: string, { metadata }: KubeObject): string => `${manager} ${metadata.uid} ${metadata.generation}`;
 
 /** Whether a pass that succeeded should record `RECOVERED`. It sends no request, so a settled pass costs no more. */
 export function hasRecovered({ controller, identity, attempt }: Pass, object: KubeObject): boolean {
   if (controller.condition) return false;
-  return failing.delete(identity.manager + object.metadata.uid) || attempt > 0;
+  return failing.delete(idOf(identity.manager, object)) || attempt > 0;
 }
 
 /** A failed pass's Warning with its mark. A failure that returns after a recovery is a new event. */
@@ -38,7 +41,7 @@ export async function markFailure(
 ): Promise<PassEvent> {
   if (controller.condition) return warning;
   if (failing.size >= MAX_FAILING) failing.clear();
-  failing.add(identity.manager + object.metadata.uid);
+  failing.add(idOf(identity.manager, object));
 
   type Recovery = { eventTime: string; series?: { lastObservedTime: string } };
   const recovery = await api.get<Recovery>(EVENT, eventAddress(identity, object, RECOVERED));

@@ -188,6 +188,13 @@ describe.concurrent("on a cluster", () => {
     expect((await ns.get(TFJob, "j")).status.conditions.map(({ type }) => type)).toEqual(["Created", "Failed"]);
   });
 
+  test("a pod that can never be valid stalls a job that has no deadline", async (context) => {
+    const ns = await open(context);
+    await ns.apply(TFJob, tf({ Worker: { container: { volumeMounts: [{ name: "absent", mountPath: "/data" }] } } }));
+    expect((await ns.pass("tfjob", "j")).outcome).toBe("stalled");
+    expect(findCondition(await ns.get(TFJob, "j"), "Stalled").message).toContain("absent");
+  });
+
   test("an elastic job scales, and gives up its children while suspended", async (context) => {
     const ns = await open(context);
     const metrics = [
