@@ -2,7 +2,7 @@ import { handle, type LambdaEvent } from "hono/aws-lambda";
 import { Api } from "../kube/api.ts";
 import type { Transport } from "../kube/transport.ts";
 import type { HostLogger } from "../observe/log.ts";
-import { SqsInlet } from "../queue/sqs/relay.ts";
+import { SqsWriter } from "../queue/sqs/relay.ts";
 import type { SqsSender } from "../queue/sqs/sender.ts";
 import { resyncRoutes } from "../sources/resync.ts";
 import type { Plan } from "../sources/watch/plan.ts";
@@ -35,7 +35,7 @@ export function answer(event: UrlEvent, options: UrlOptions): Promise<UrlRespons
     plan,
     log,
     api: new Api({ ...transport, request: (request) => transport.request({ ...request, signal }) }),
-    queue: new SqsInlet(sender),
+    queue: new SqsWriter(sender),
     namespaces: settings.LATCH_NAMESPACES,
     // Lambda fills this in only after checking a signature. A URL that was made public leaves it out.
     auth: event.requestContext?.authorizer?.iam ? "iam" : { token: settings.LATCH_TOKEN },

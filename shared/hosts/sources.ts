@@ -1,7 +1,7 @@
 import type { Hono } from "hono";
 import { Api } from "../kube/api.ts";
 import { podNamespace } from "../kube/credentials/in-cluster.ts";
-import type { Inlet } from "../queue/queue.ts";
+import type { QueueWriter } from "../queue/queue.ts";
 import { resyncRoutes } from "../sources/resync.ts";
 import type { Plan } from "../sources/watch/plan.ts";
 import { startWatcher } from "../sources/watch/watcher.ts";
@@ -9,13 +9,13 @@ import type { Component, HostContext } from "./host.ts";
 
 // The sources of wake-ups, as the settings describe them.
 
-export function resyncRoutesOf(plan: Plan, queue: Inlet, { settings, log, transport }: HostContext): Hono {
+export function resyncRoutesOf(plan: Plan, queue: QueueWriter, { settings, log, transport }: HostContext): Hono {
   const { LATCH_NAMESPACES: namespaces, LATCH_TOKEN: token } = settings;
   return resyncRoutes({ plan, queue, log, namespaces, api: new Api(transport), auth: { token } });
 }
 
 /** Gives a function that starts the watcher. */
-export async function prepareWatcher(plan: Plan, queue: Inlet, context: HostContext): Promise<() => Component> {
+export async function prepareWatcher(plan: Plan, queue: QueueWriter, context: HostContext): Promise<() => Component> {
   const { settings, log, transport, metrics } = context;
   const keepsCheckpoint = queue.durable && context.checkpoint !== false;
   const checkpointNamespace = keepsCheckpoint ? (settings.LATCH_STATE_NAMESPACE ?? (await podNamespace())) : undefined;

@@ -22,7 +22,7 @@ export interface WatchHealth {
   readonly problem: string | undefined;
   /** The epoch time at which the server last answered. */
   readonly heardAt: number;
-  readonly restarts: number;
+  readonly watchesOpened: number;
 }
 
 /** What one long-running host serves at `/metrics`: the series of every host, and the gauges that only it can have. */
@@ -106,10 +106,10 @@ export class Metrics {
     const idle = depths && !depths.has("") ? this.#controllers.map((name) => [name, 0] as const) : [];
     for (const [name, depth] of [...idle, ...(depths ?? [])]) this.#depth.set({ controller: name, name }, depth);
     this.#restarts.reset();
-    for (const { id: watch, problem, heardAt, restarts } of this.#watches) {
+    for (const { id: watch, problem, heardAt, watchesOpened } of this.#watches) {
       this.#up.set({ watch }, problem ? 0 : 1);
       this.#age.set({ watch }, (Date.now() - heardAt) / 1000);
-      this.#restarts.inc({ watch }, Math.max(restarts, 0));
+      this.#restarts.inc({ watch }, Math.max(watchesOpened - 1, 0));
     }
     return this.#registry.metrics();
   }

@@ -1,8 +1,10 @@
-import type { Key } from "../reconcile/common/outcome.ts";
+import type { Key, WatcherStamp } from "../reconcile/common/outcome.ts";
 import { type Carrier, foldTraces } from "./trace-context.ts";
 
 /** The length at which a `source` or a `fight` is cut. */
 export const LONGEST_NOTE = 320;
+/** A watcher that has sent nothing for this long may have gone, so one that started before it counts again. */
+const WATCHER_SILENCE = 300_000;
 
 /** "Look at this key." It carries no state that a pass acts on, so losing, repeating or reordering one costs only time. */
 export interface Message extends Key, Carrier {
@@ -26,14 +28,16 @@ export interface Message extends Key, Carrier {
   build?: string | undefined;
   /** The epoch time at which a worker first left it for another. */
   since?: number | undefined;
-  /** The watcher that sent it, which tells workers of an upgrade or a rollback. */
+  /** The watcher that began it, which tells workers of an upgrade or a rollback. */
   watcher?: WatcherStamp | undefined;
 }
 
-export interface WatcherStamp {
-  build: string;
-  /** An epoch time. */
-  startedAt: number;
+/** Whether `stamp` counts instead of `other`. The watcher that started last does, unless it has fallen silent. */
+export function supersedes(stamp: WatcherStamp, other: WatcherStamp | undefined): boolean {
+  if (!other) return true;
+  const lead = stamp.aliveAt - other.aliveAt;
+  if (Math.abs(lead) > WATCHER_SILENCE || stamp.startedAt === other.startedAt) return lead > 0;
+  return stamp.startedAt > other.startedAt;
 }
 
 /** Names the lock that a message needs. Messages of one group are handled one at a time. */
@@ -48,7 +52,7 @@ export function foldMessages(kept: Message, other: Message): Message {
   for (const field of ["attempt", "repeats", "due"] as const) {
     if ((other[field] ?? 0) > (kept[field] ?? 0)) folded[field] = other[field];
   }
-  if ((other.watcher?.startedAt ?? 0) > (kept.watcher?.startedAt ?? 0)) folded.watcher = other.watcher;
+  if (other.watcher && supersedes(other.watcher, kept.watcher)) folded.watcher = other.watcher;
   if (other.fight) folded.fight ??= other.fight;
   return folded;
 }

@@ -34,7 +34,7 @@ export interface Queue {
 export const MOST_WAKEUPS = 1000;
 
 /** What a source needs of a queue. */
-export type Inlet = Pick<Queue, "id" | "durable" | "add" | "depth">;
+export type QueueWriter = Pick<Queue, "id" | "durable" | "add" | "depth">;
 
 /** `bulk` is for many wake-ups at once, such as a resync's. They give way to changes. */
 export type Priority = "change" | "bulk";

@@ -40,6 +40,8 @@ export const keySchema = z.object({
   name: z.string().refine(isObjectName, "is not a legal object name"),
 });
 
+export const stampSchema = z.object({ build, startedAt: time, aliveAt: time });
+
 const wake = keySchema.extend({
   type: z.literal("wake"),
   cause: z.string().max(300),
@@ -49,7 +51,7 @@ const wake = keySchema.extend({
   build: build.optional(),
   since: time.optional(),
   repeats: z.int().nonnegative().optional(),
-  watcher: z.object({ build, startedAt: time }).optional(),
+  watcher: stampSchema.optional(),
   source: note,
   fight: note,
   ...carrierShape,

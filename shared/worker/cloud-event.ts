@@ -5,7 +5,7 @@ import { readBody, refusal } from "../http/guards.ts";
 import { jsonOf } from "../http/post.ts";
 import type { Message } from "../queue/message.ts";
 import { carrierShape, parentOf } from "../queue/trace-context.ts";
-import { decode, encode, keySchema } from "../queue/wire.ts";
+import { decode, encode, keySchema, stampSchema } from "../queue/wire.ts";
 import type { Outcome } from "../reconcile/common/outcome.ts";
 
 const TYPE = "dev.kubelatch.message";
@@ -81,7 +81,7 @@ const outcome: z.ZodType<Outcome> = z.discriminatedUnion("type", [
   z.object({ type: z.literal("wake"), keys: z.array(keySchema) }),
   z.object({ type: z.enum(["again", "skipped", "elsewhere"]) }),
 ]);
-const answer = outcome.and(z.object({ traceparent: carrierShape.traceparent, repeatOn: z.string().optional() }));
+const answer = outcome.and(z.object({ traceparent: carrierShape.traceparent, repeatOn: stampSchema.optional() }));
 
 /** The outcome in a function's answer, or `undefined` if it holds none. */
 export function readOutcome(body: string): Outcome | undefined {

@@ -11,7 +11,8 @@ const LONGEST_REPEAT_DELAY = 10_000;
 /** The one place where an outcome becomes wake-ups and a timer. */
 export function followUp(message: Message, outcome: Outcome): FollowUp {
   const next = followUpOf(message, outcome);
-  if (outcome.repeatOn) next.wake.push({ ...sameKey(message, outcome, "upgrade"), build: outcome.repeatOn });
+  const watcher = outcome.repeatOn;
+  if (watcher) next.wake.push({ ...sameKey(message, outcome, "upgrade"), build: watcher.build, watcher });
   return next;
 }
 
@@ -61,8 +62,8 @@ function repeat(message: Message, outcome: Outcome): FollowUp {
 
 /** A new message for the same key. It starts a new trace that links back to the pass, or one trace would grow for ever. */
 function sameKey(message: Message, outcome: Outcome, cause: string): Message {
-  const { type, controller, resource, namespace, name, source } = message;
-  const next: Message = { type, controller, namespace, name, cause };
+  const { type, controller, resource, namespace, name, source, watcher } = message;
+  const next: Message = { type, controller, namespace, name, cause, watcher };
   if (outcome.traceparent) next.links = [outcome.traceparent];
   return type === "changed" ? { ...next, resource, source } : next;
 }

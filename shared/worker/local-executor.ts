@@ -94,7 +94,6 @@ export function createExecutor(options: ExecutorOptions): Executor {
       const pass = {
         ...input,
         key,
-
         attempt,
         repeats,
         lease,

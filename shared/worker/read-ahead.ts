@@ -1,7 +1,7 @@
 import type { Api, Page } from "../kube/api.ts";
 import { formatSelector } from "../kube/selector.ts";
 import type { KubeObject } from "../kube/types.ts";
-import type { Inlet, Queue } from "../queue/queue.ts";
+import type { Queue, QueueWriter } from "../queue/queue.ts";
 import { formatKey, type Key } from "../reconcile/common/outcome.ts";
 import type { ControllerPlan } from "../sources/watch/plan.ts";
 
@@ -28,7 +28,7 @@ export class ReadAhead {
   }
 
   /** The same queue, for the sources to add to, so that this hears of each bulk wake-up before the queue does. */
-  observe(queue: Queue): Inlet {
+  observe(queue: Queue): QueueWriter {
     const add: Queue["add"] = (wakeups, priority) => {
       if (priority === "bulk") {
         for (const { message } of wakeups) this.#backlogs.get(message.controller)?.add(formatKey(message));

@@ -30,3 +30,19 @@ test("a resync keeps the queue short though SQS's count lags by 5 s, and still k
   expect(Math.max(...depths)).toBeLessThanOrEqual(300);
   expect(passes).toBeGreaterThan(1800);
 });
+
+test("a list whose pages come slowly waits for a deep queue too", async () => {
+  vi.useFakeTimers({ now: 1_800_000_000_000 });
+  onTestFinished(() => void vi.useRealTimers());
+  let depth = 9999;
+  const wakeups = new ModelQueue(true, () => 0.1);
+  const attributes = async () => ({ ApproximateNumberOfMessages: `${depth}` });
+  const queue = new SqsQueue(new SqsSender("app", { ...wakeups.channel(() => true), attributes }), { wakeups: {} });
+  const message = { type: "wake", controller: "c", name: "w", cause: "" };
+  void queue.add([{ message, id: "1" }], "bulk", new AbortController().signal);
+  await vi.advanceTimersByTimeAsync(30_000);
+  expect(wakeups.messages).toHaveLength(0);
+  depth = 0;
+  await vi.advanceTimersByTimeAsync(3000);
+  expect(wakeups.messages).toHaveLength(1);
+});

@@ -35,6 +35,12 @@ function once(field, failure, matches = () => true) {
   return (entry) => matches(entry) && !seen.has(entry[field]) && seen.add(entry[field]) && failure;
 }
 
+test("a receive names the timeout that its lease counts on, as the queue's own may be lowered", async ({ rig }) => {
+  const sqs = await proxiedSqs(rig, 40);
+  work(rig, await sqs.open());
+  await until(() => expect(sqs.calls("ReceiveMessage", "wakeups")[0]).toMatchObject({ VisibilityTimeout: 40 }));
+});
+
 test("a batch that repeats a key gives it one pass, and every message is deleted", async ({ rig }) => {
   const sqs = await proxiedSqs(rig);
   const queue = await sqs.open();

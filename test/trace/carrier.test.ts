@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { MemoryQueue } from "../../shared/queue/memory/queue.ts";
 import { SqsConsumer } from "../../shared/queue/sqs/consumer.ts";
 import { groupId } from "../../shared/queue/sqs/grid.ts";
-import { releaseNextKeys, SqsInlet } from "../../shared/queue/sqs/relay.ts";
+import { releaseNextKeys, SqsWriter } from "../../shared/queue/sqs/relay.ts";
 import { SqsSender } from "../../shared/queue/sqs/sender.ts";
 import { readHeaders } from "../../shared/queue/trace-context.ts";
 import { decode, encode } from "../../shared/queue/wire.ts";
@@ -61,7 +61,7 @@ test("no group or deduplication id depends on a trace", async () => {
 test("a resync with a trace is still one relay, and each of its keys gets the trace", async () => {
   const { sent, sender } = recordingSender();
   const messages = Array.from({ length: 22 }, (_, n) => ({ ...WAKE, name: `n${n}`, traceparent: GOOD }));
-  await new SqsInlet(sender).add(
+  await new SqsWriter(sender).add(
     messages.map((message) => ({ message, id: message.name })),
     "bulk",
   );

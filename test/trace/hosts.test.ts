@@ -114,6 +114,17 @@ test.for(HOSTS)("a trace runs from the wake-up to the pass and its logs, on %s f
   await until(() => expect(spanOf(resynced.parent)).toMatchObject({ name: "resync", trace: TRACE, parent: CALLER }));
 });
 
+test("on SQS a long list shares one trace, so that it still travels as a relay", async () => {
+  const rig = await deploy("work", APP, { proxy: true, env: { NODE_OPTIONS: SDK, LATCH_RESYNC: "5s" } });
+  await Promise.all(Array.from({ length: 25 }, (_, index) => rig.put(rig.kind("Probe"), `p${index}`)));
+  await until(() => {
+    const entries = rig.sqsProxy.requests.flatMap(({ body }) => JSON.parse(body).Entries ?? []);
+    const messages = entries.map(({ MessageBody = "{}" }) => JSON.parse(MessageBody));
+    const relay = messages.find(({ keys }) => keys?.length === 25);
+    expect(relay?.common.traceparent).toBeDefined();
+  });
+});
+
 test("with no SDK no id is made, and only a caller's sound header reaches the logs", async () => {
   const rig = await deploy("work", APP, { proxy: true });
   const { resync, ...others } = await wakeByEveryCause(rig);

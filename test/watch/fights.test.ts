@@ -15,12 +15,15 @@ function watcher() {
   const fights = new Fights("app", { warn: ({ why }) => warnings.push(why) });
   const objects = new Map();
   /** `manager` writes an object now. Gives how long the wake-up is held, if it is. */
-  function write(object, manager, { message = KEY, subresource, ...more } = {}) {
+  function write(object, manager, { message = KEY, subresource, namespace, ...more } = {}) {
     const entries = objects.get(object) ?? new Map();
     objects.set(object, entries);
     if (manager) entries.set(manager, { manager, subresource, time: new Date().toISOString().slice(0, 19) });
-    return fights.slowdown(message, { object, meta: { uid: object, managedFields: [...entries.values()] }, ...more })
-      ?.delay;
+    return fights.slowdown(message, {
+      object,
+      meta: { uid: object, namespace, managedFields: [...entries.values()] },
+      ...more,
+    })?.delay;
   }
   /** Calls `act` every `ms` for a minute. Gives the second at which it was first slowed, if it was. */
   function repeat(ms, act) {
@@ -41,11 +44,11 @@ test.for([
   ["a quick rival", 100, (write) => write("Pod/a", "rival") ?? write("Pod/a", OURS), "rival over Pod/a"],
   ["a rival that polls", 3000, (write) => write("Pod/a", "rival") ?? write("Pod/a", OURS), "rival over Pod/a"],
   ["a child whose status follows", 1000, (write) => write("Job/a", OURS) ?? write("Job/a", "kube", status), "itself"],
-  ["its own annotation", 200, (write) => write("Widget/w", `${OURS}/metadata`, { revision: "1" }), "itself"],
+  ["its own annotation", 200, (write) => write("Widget/w", `${OURS}/metadata`, { intent: "1" }), "itself"],
   [
     "a rival that removes our status",
     1000,
-    (write) => write("Widget/w", "wiper", { revision: "1", statusTime: new Date().toISOString() }),
+    (write) => write("Widget/w", "wiper", { intent: "1", statusTime: new Date().toISOString() }),
     "wiper",
   ],
   [
@@ -53,6 +56,16 @@ test.for([
     100,
     (write, n) => write(`Pod/${n + 1}`, OURS, { event: "created" }) ?? write(`Pod/${n}`, "", { event: "deleted" }),
     "itself over Pod/",
+  ],
+  [
+    "a Job that is named anew on every pass, and gets a status",
+    100,
+    (write, n) => {
+      write(`Job/${n + 1}`, OURS, { event: "created" });
+      write(`Job/${n}`, "", { event: "deleted" });
+      return write(`Job/${n + 1}`, "kube", status);
+    },
+    "itself over Job/",
   ],
   [
     "a child that someone keeps deleting",
@@ -88,12 +101,25 @@ test.for([
   ["one child whose status keeps changing", 200, (write) => write("Deployment/a", "kube", status)],
   ["such a child, mirrored in another", 1000, (write) => write("Job/a", "kube", status) ?? write("Secret/sum", OURS)],
   ["children that are created one by one", 100, (write, n) => write(`Job/${n}`, OURS, { event: "created" })],
+  [
+    "children of one name in many namespaces",
+    3000,
+    (write, n) => write("ConfigMap/ca", OURS, { event: "created", namespace: `n${n}` }),
+  ],
+  [
+    "Jobs that each run for 3 s and are deleted",
+    1000,
+    (write, n) =>
+      write(`Job/${n + 3}`, OURS, { event: "created" }) ??
+      write(`Job/${n + 1}`, "kube", status) ??
+      write(`Job/${n}`, "", { event: "deleted" }),
+  ],
   ["children that are changed one by one", 100, (write, n) => write(`Job/${n}`, OURS)],
   ["a child that is repaired every 10 s", 10_000, (write) => write("Pod/a", "person") ?? write("Pod/a", OURS)],
   [
     "a spec that keeps being edited",
     1000,
-    (write, n) => write("Widget/w", "user", { revision: `${n}` }) ?? write("Pod/a", OURS),
+    (write, n) => write("Widget/w", "user", { intent: `${n}` }) ?? write("Pod/a", OURS),
   ],
   [
     "a busy object that is only watched",
@@ -125,8 +151,8 @@ test("a slowed key stays slow at one round in 10 s, takes other changes at once,
 
 test("an edit of the spec, a deletion or un-pausing ends the slowing", () => {
   const { write, repeat } = watcher();
-  write("Widget/w", "user", { revision: "1" });
+  write("Widget/w", "user", { intent: "1" });
   expect(repeat(1000, () => write("Pod/a", OURS))).toBeDefined();
-  expect(write("Widget/w", "user", { revision: "2" })).toBeUndefined();
+  expect(write("Widget/w", "user", { intent: "2" })).toBeUndefined();
   expect(write("Pod/a", OURS)).toBeUndefined();
 });

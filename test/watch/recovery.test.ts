@@ -25,11 +25,15 @@ test("a watch that goes silent is given up, and the edit that it hid gets its pa
 });
 
 const GONE = {
-  "in the stream": { status: 200, body: `${JSON.stringify({ type: "ERROR", object: failure(410, "Expired") })}\n` },
-  "as an HTTP status": { status: 410, body: failure(410, "Expired") },
+  "410 in the stream": { status: 200, body: `${JSON.stringify({ type: "ERROR", object: failure(410, "Expired") })}\n` },
+  "410 as an HTTP status": { status: 410, body: failure(410, "Expired") },
+  "504 for a resourceVersion that is too large": {
+    status: 504,
+    body: { ...failure(504, "Timeout"), details: { causes: [{ reason: "ResourceVersionTooLarge" }] } },
+  },
 };
 for (const [form, gone] of Object.entries(GONE)) {
-  test(`after a 410 ${form}, all that was missed is repaired, a deleted child included`, async ({ rig }) => {
+  test(`after a ${form}, all that was missed is repaired, a deleted child included`, async ({ rig }) => {
     const [Widget, proxy] = await Promise.all([rig.widget(), rig.proxy()]);
     await rig.start([mirror(Widget)], { proxy });
     for (const name of ["edited", "robbed"]) await rig.put(Widget, name).then(() => childHas(rig, name, 1));

@@ -48,7 +48,7 @@ test("a full outbox stops the watch being read, and loses nothing", async ({ rig
   const stream = new Stream(
     { role: "for c", kind: kinds.Secret, namespace: rig.namespace },
     { listing() {}, listed() {}, synced() {}, changed },
-    { api, log, timeout: 60_000, signal: stopping.signal, room: () => outbox.room() },
+    { api, log, timeout: 60_000, signal: stopping.signal, waitForCapacity: () => outbox.waitForCapacity() },
   );
   void stream.run();
   rig.defer(() => [stopping.abort(), outbox.close()]);

@@ -34,8 +34,8 @@ interface KeyState {
   readonly group: string;
   readonly entries: Map<string | undefined, Entry>;
   locked: boolean;
-  /** The last follow-up. Its counts outlast a wake-up, so that a busy child does not reset its owner's backoff. */
-  last?: Message | undefined;
+  /** Its counts outlast a wake-up, so that a busy child does not reset its owner's backoff. */
+  lastFollowUp?: Message | undefined;
 }
 
 /** The queue of a single process, for one worker. Its locks and its timers end with that process. */
@@ -142,9 +142,9 @@ export class MemoryQueue implements Queue {
     entry.waiting = undefined;
     // This pass's follow-up replaces the timer of the one before.
     cancelTimer(entry);
-    const attempt = key.last?.attempt ?? message.attempt;
+    const attempt = key.lastFollowUp?.attempt ?? message.attempt;
     return {
-      message: { ...message, attempt, repeats: key.last?.repeats },
+      message: { ...message, attempt, repeats: key.lastFollowUp?.repeats },
       lease: PERMANENT_LEASE,
       queuedAt,
       bulk: lane === BULK,
@@ -153,7 +153,7 @@ export class MemoryQueue implements Queue {
   }
 
   #complete(key: KeyState, { wake, timer }: FollowUp): void {
-    key.last = timer?.message ?? wake[0];
+    key.lastFollowUp = timer?.message ?? wake[0];
     for (const message of wake) this.#enqueue(message, CHANGES);
     if (timer) this.#setTimer(timer);
 

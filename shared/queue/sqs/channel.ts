@@ -23,8 +23,8 @@ export type Attributes = Partial<Record<string, string>>;
 /** One SQS queue. Calls that are made close together share a request. */
 export interface Channel {
   send(message: Outgoing): Promise<void>;
-  /** Waits up to `seconds` for a message. */
-  receive(max: number, seconds: number): Promise<Received[]>;
+  /** Waits up to `seconds` for a message, and hides it for `visibility` seconds. */
+  receive(max: number, seconds: number, visibility: number): Promise<Received[]>;
   delete(receipt: string): Promise<void>;
   /** Keeps a received message hidden for `seconds` from now. 0 gives it back. */
   hide(receipt: string, seconds: number): Promise<void>;

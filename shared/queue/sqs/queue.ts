@@ -7,7 +7,7 @@ import { BATCH_SIZE } from "./batcher.ts";
 import type { Attributes, Channel, Received } from "./channel.ts";
 import { byGroup, SqsConsumer } from "./consumer.ts";
 import { VisibilityLease } from "./lease.ts";
-import { SqsInlet } from "./relay.ts";
+import { SqsWriter } from "./relay.ts";
 import type { SqsSender } from "./sender.ts";
 
 /** Each queue's attributes, as they were when it was opened. */
@@ -22,7 +22,7 @@ const LONGEST_POLL = 5;
 const MOST_IN_BACKGROUND = 500;
 
 /** The queue that outlives every process. A FIFO message group is the lock on a key. */
-export class SqsQueue extends SqsInlet implements Queue {
+export class SqsQueue extends SqsWriter implements Queue {
   id: string;
   problem: string | undefined;
   readonly durable = true;
@@ -122,7 +122,7 @@ async function poll(channel: Channel, visibility: number, most: number, signal: 
   if (signal.aborted) return [];
   // A lease is counted from the start of the poll that won it, so a poll must be well inside the timeout.
   const seconds = Math.max(1, Math.min(LONGEST_POLL, Math.floor(visibility / 4)));
-  const batch = await channel.receive(Math.min(most, BATCH_SIZE), seconds);
+  const batch = await channel.receive(Math.min(most, BATCH_SIZE), seconds, visibility);
   if (!signal.aborted) return batch;
   await Promise.all(batch.map(({ receipt }) => channel.hide(receipt, 0)));
   return [];

@@ -17,15 +17,17 @@ const LONGEST_LIST = 24_000;
 const TARGET_DEPTH = 200;
 /** How long SQS's approximate count may take to show a message. */
 const COUNT_LAG = 10_000;
+const DEPTH_INTERVAL = 1000;
 /** The longest that bulk waits for room, so that a flood of changes cannot starve a resync. */
 const LONGEST_WAIT = 60_000;
 
 /** Adds wake-ups to the FIFO queue. It keeps the number of relays there small, for a caller that can wait. */
-export class SqsInlet {
+export class SqsWriter {
   readonly #sender: SqsSender;
   /** The messages that recent calls put on the queue, which its count may not show yet. */
   #recent: { at: number; messages: number }[] = [];
   #depth = 0;
+  #readAt = 0;
 
   constructor(sender: SqsSender) {
     this.#sender = sender;
@@ -47,11 +49,17 @@ export class SqsInlet {
 
   async #waitForRoom(signal: AbortSignal): Promise<void> {
     const deadline = Date.now() + LONGEST_WAIT;
-    while (this.#estimateDepth() >= TARGET_DEPTH && Date.now() < deadline && !signal.aborted) {
-      await pause(1000, signal);
-      const attributes = await this.#sender.wakeups.attributes().catch(() => undefined);
-      this.#depth = Number(attributes?.ApproximateNumberOfMessages ?? this.#depth);
+    while (Date.now() < deadline && !signal.aborted) {
+      if (Date.now() - this.#readAt >= DEPTH_INTERVAL) await this.#readDepth();
+      if (this.#estimateDepth() < TARGET_DEPTH) return;
+      await pause(DEPTH_INTERVAL, signal);
     }
+  }
+
+  async #readDepth(): Promise<void> {
+    this.#readAt = Date.now();
+    const attributes = await this.#sender.wakeups.attributes().catch(() => undefined);
+    this.#depth = Number(attributes?.ApproximateNumberOfMessages ?? this.#depth);
   }
 
   #estimateDepth(): number {

@@ -59,11 +59,13 @@ function openChannel(client: SQSClient, QueueUrl: string, until?: AbortSignal): 
       send({ MessageBody: body, MessageGroupId: group, MessageDeduplicationId: id, DelaySeconds: delay }),
     delete: (ReceiptHandle) => remove({ ReceiptHandle }),
     hide: (ReceiptHandle, VisibilityTimeout) => hide({ ReceiptHandle, VisibilityTimeout }),
-    async receive(max, seconds) {
+    async receive(max, seconds, visibility) {
       const command = new ReceiveMessageCommand({
         QueueUrl,
         MaxNumberOfMessages: max,
         WaitTimeSeconds: seconds,
+        // The lease counts on this timeout, and the queue's own may have been changed since it was read.
+        VisibilityTimeout: visibility,
         MessageSystemAttributeNames: ["MessageGroupId", "SentTimestamp"],
       });
       const { Messages = [] } = await client.send(command, inTime(seconds * 1000));

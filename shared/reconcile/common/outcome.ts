@@ -11,12 +11,20 @@ export interface Key {
 /** When to look again: within `after` milliseconds, or at the epoch time `at` and no sooner. */
 export type Requeue = { after: number } | { at: number };
 
+/** Which watcher sent a wake-up. The times are epoch times. */
+export interface WatcherStamp {
+  build: string;
+  startedAt: number;
+  /** When it was last known to be running, to the minute. */
+  aliveAt: number;
+}
+
 /** How a pass ended. Apart from `details` it is plain data, since it may cross a network on its way to the queue. */
 export type Outcome = {
   /** The span of the pass, if it was traced. */
   traceparent?: string | undefined;
-  /** The build that must repeat the pass, which ran on another during an upgrade. */
-  repeatOn?: string | undefined;
+  /** The watcher whose build must repeat the pass, which ran on another during an upgrade. */
+  repeatOn?: WatcherStamp | undefined;
   details?: OutcomeDetails | undefined;
 } & (
   | { type: "done" | "pending"; requeue?: Requeue | undefined }
@@ -39,7 +47,7 @@ export type Outcome = {
   | { type: "again" }
   /** There is no such object, or it is not this controller's to reconcile. */
   | { type: "skipped" }
-  /** No pass ran, as the message is for a worker with another build or other controllers. */
+  /** The message is offered again: it is for another build or other controllers, or a function gave no outcome. */
   | { type: "elsewhere" }
 );
 

@@ -17,7 +17,7 @@ export interface Write {
   /** Given for a child's creation and deletion. */
   event?: "created" | "deleted" | undefined;
   /** Given for the primary. It changes with what must never be slowed, such as the generation. */
-  revision?: string;
+  intent?: string;
   /** When we last wrote the primary's status, in case this write has removed the record of that. */
   statusTime?: string | undefined;
   /** It may be our own status write, which is no round and no progress. */
@@ -30,6 +30,8 @@ const SLOW_PERIOD = 10_000;
 const FIGHT = { rounds: 5, lasts: 20_000, gap: 5000 };
 /** How long writes are remembered. A fight is over when it has had no round for this long. */
 const MEMORY = 25_000;
+/** A child that is deleted this soon after its creation did no work. While its key is slowed, it lasts a period more. */
+const SHORT_LIFE = 2000;
 /** A manager's first few writes to an object are taken for a person's edits. */
 const OCCASIONAL_WRITES = 2;
 /** Stands for all of a controller's own field managers. */
@@ -40,6 +42,7 @@ interface History {
   seenAt: number;
   /** Whether nothing has happened to it since it was created. */
   isNew: boolean;
+  createdAt: number;
   /** Each manager's last write time, and how often that has moved. */
   managers: Map<string, { time: string; writes: number }>;
 }
@@ -47,11 +50,13 @@ interface History {
 /** One key's recent wake-ups. */
 interface Activity {
   seenAt: number;
-  revision?: string | undefined;
+  intent?: string | undefined;
   objects: Map<string, History>;
   rounds: number;
   firstRoundAt: number;
   lastRoundAt: number;
+  /** When a child was last deleted before it had done anything. */
+  discardedAt: number;
   /** Who it is fighting with, once it is slowed. */
   fight?: string | undefined;
 }
@@ -82,23 +87,31 @@ export class Fights {
   /** Gives whether the write is progress, which is never slowed. */
   #record(message: Message, write: Write): boolean {
     const activity = recall(this.#keys, groupOf(message), noActivity);
-    if (write.revision !== undefined && write.revision !== activity.revision) {
-      Object.assign(activity, noActivity(), { revision: write.revision, fight: undefined });
+    if (write.intent !== undefined && write.intent !== activity.intent) {
+      Object.assign(activity, noActivity(), { intent: write.intent, fight: undefined });
       return true;
     }
 
-    const history = recall(activity.objects, write.object, () => ({ seenAt: 0, isNew: false, managers: new Map() }));
+    const history = recall(activity.objects, `${write.meta.namespace} ${write.object}`, noHistory);
     const writers = updateHistory(history, this.#writeTimes(message, write, history));
     const writesBy = (manager: string): number => history.managers.get(manager)?.writes ?? 0;
     const contested = writesBy(OURS) >= 2;
+
     // A pass that names a child anew each time rewrites nothing, but deletes what the pass before it created.
-    const discarded = write.event === "deleted" && history.isNew;
+    const now = Date.now();
+    if (write.event === "created") history.createdAt = now;
+    const isYoung = now - history.createdAt < SHORT_LIFE + (activity.fight ? SLOW_PERIOD : 0);
+    const discarded = write.event === "deleted" && (history.isNew || isYoung);
+    if (discarded) activity.discardedAt = now;
     history.isNew = write.event === "created";
 
-    const ours = writers.includes(OURS);
-    if (discarded || (contested && ours)) this.#addRound(message, activity, write, history);
+    const byUs = writers.includes(OURS);
+    if (discarded || (contested && byUs)) this.#addRound(message, activity, write, history);
+    // While children are being discarded, the first status of the next one is part of the loop.
+    if (isYoung && now - activity.discardedAt < MEMORY) return false;
     const byNewcomer = writers.some((manager) => manager !== OURS && writesBy(manager) <= OCCASIONAL_WRITES);
-    const progress = byNewcomer || !(contested || ours || discarded || history.isNew);
+    const touchedByUs = contested || byUs || discarded || history.isNew;
+    const progress = byNewcomer || !touchedByUs;
     if (progress) activity.rounds = Math.floor(activity.rounds / 2);
     return progress;
   }
@@ -146,7 +159,11 @@ export class Fights {
 }
 
 function noActivity(): Activity {
-  return { seenAt: Date.now(), objects: new Map(), rounds: 0, firstRoundAt: 0, lastRoundAt: 0 };
+  return { seenAt: Date.now(), objects: new Map(), rounds: 0, firstRoundAt: 0, lastRoundAt: 0, discardedAt: 0 };
+}
+
+function noHistory(): History {
+  return { seenAt: 0, isNew: false, createdAt: 0, managers: new Map() };
 }
 
 /** Gives an entry of a map that is kept in order of last use, and drops those that have not been used lately. */
@@ -176,9 +193,9 @@ function updateHistory({ managers }: History, times: Map<string, string>): strin
   return writers;
 }
 
-function describeFight(message: Message, { object, meta, revision }: Write, { managers }: History): string {
+function describeFight(message: Message, { object, meta, intent }: Write, { managers }: History): string {
   // Whoever keeps a child's status is only following its changes.
-  const isChild = message.type === "wake" && revision === undefined;
+  const isChild = message.type === "wake" && intent === undefined;
   const followers = isChild ? meta.managedFields?.filter(({ subresource }) => subresource === "status") : [];
   const rivals = [...managers]
     .filter(([name, { writes }]) => name !== OURS && writes > OCCASIONAL_WRITES)

@@ -18,7 +18,7 @@ export interface OutboxOptions {
   log: Logger;
   /** Milliseconds after a key's wake-up during which its further changes are folded into one. */
   window?: number;
-  /** How many keys it holds before `room` makes the watches wait. */
+  /** How many keys it holds before `waitForCapacity` makes the watches wait. */
   limit?: number;
 }
 
@@ -28,9 +28,8 @@ interface Entry {
   /** The id of the newest change from each stream. A key from a list has none. */
   changes?: Map<string, string> | undefined;
   /** The serial number of the oldest addition that was folded into it. */
-  oldest: number;
-  /** Whether its delay has passed. */
-  due?: boolean | undefined;
+  oldestSerial: number;
+  delayElapsed?: boolean | undefined;
   /** Kept once it has been sent, so that the queue knows a second try for a repeat. */
   id?: string;
 }
@@ -59,20 +58,20 @@ export class Outbox {
     const serial = ++this.#serial;
     const changes = change && new Map([[change.stream, change.id]]);
     const slot = slotOf(message);
-    this.#entries.set(slot, fold(this.#entries.get(slot), { message, changes, oldest: serial }));
+    this.#entries.set(slot, fold(this.#entries.get(slot), { message, changes, oldestSerial: serial }));
     if (delay === 0) {
       this.#release(slot);
       return;
     }
     setTimeout(() => {
       // If it has already gone out with another change, the entry now here is a later one, with a delay of its own.
-      const oldest = this.#entries.get(slot)?.oldest ?? serial;
+      const oldest = this.#entries.get(slot)?.oldestSerial ?? serial;
       if (oldest <= serial) this.#release(slot);
     }, delay).unref();
   }
 
   /** Resolves when it can take more. */
-  room(): Promise<unknown> | undefined {
+  waitForCapacity(): Promise<unknown> | undefined {
     const hasRoom = (): boolean => this.#entries.size < (this.#options.limit ?? 10_000);
     return hasRoom() ? undefined : this.#until(hasRoom);
   }
@@ -81,7 +80,7 @@ export class Outbox {
   sent(): Promise<boolean> {
     const serial = this.#serial;
     const anyOlder = (entries: Iterable<Entry>): boolean => {
-      for (const { oldest } of entries) if (oldest <= serial) return true;
+      for (const { oldestSerial } of entries) if (oldestSerial <= serial) return true;
       return false;
     };
     return this.#until(() => !anyOlder(this.#sending) && !anyOlder(this.#entries.values()));
@@ -113,7 +112,7 @@ export class Outbox {
   #release(slot: string): void {
     const entry = this.#entries.get(slot);
     if (!entry) return;
-    entry.due = true;
+    entry.delayElapsed = true;
     if (this.#inWindow.has(slot)) return;
     this.#ready.add(slot);
     if (!this.#draining) void this.#drain();
@@ -181,7 +180,7 @@ export class Outbox {
     setTimeout(() => {
       for (const slot of slots) {
         this.#inWindow.delete(slot);
-        if (this.#entries.get(slot)?.due) this.#release(slot);
+        if (this.#entries.get(slot)?.delayElapsed) this.#release(slot);
       }
     }, window).unref();
   }
@@ -196,10 +195,15 @@ function slotOf(message: Message): string {
 function fold(older: Entry | undefined, newer: Entry): Entry {
   if (!older) return newer;
   const changes = older.changes && newer.changes && new Map([...older.changes, ...newer.changes]);
-  return { message: foldMessages(newer.message, older.message), changes, oldest: older.oldest, due: older.due };
+  return {
+    message: foldMessages(newer.message, older.message),
+    changes,
+    oldestSerial: older.oldestSerial,
+    delayElapsed: older.delayElapsed,
+  };
 }
 
-/** One stream's newest id would not do: another watcher may have sent it before the other streams' changes. */
+/** Hashes every stream's latest change, or SQS could drop this as a repeat of another watcher's earlier wake-up. */
 function idOf(entry: Entry): string {
   const { changes, message } = entry;
   entry.id ??= changes ? hash([...changes.values()].sort(), message.build) : randomUUID();

@@ -11,7 +11,7 @@ import type { ControllerPlan } from "./plan.ts";
 import { observe, type Seen, type WakeRules, wakes } from "./rules.ts";
 import { type Listener, Stream } from "./stream.ts";
 
-/** Long enough for the second in a write time to have passed. */
+/** Times in managedFields have whole seconds, so it takes one to tell two writes apart. */
 const LATER = 1000;
 
 /** Wakes one controller's own objects, in one namespace or all. */
@@ -84,8 +84,8 @@ export class Primaries implements Listener {
     const write = {
       object: `${this.controller.for.kind}/${meta.name}`,
       meta,
-      revision: [meta.uid, meta.generation, meta.deletionTimestamp, deleted, isPaused({ metadata: meta })].join(),
-      statusTime: before?.time,
+      intent: [meta.uid, meta.generation, meta.deletionTimestamp, deleted, isPaused({ metadata: meta })].join(),
+      statusTime: before?.statusWrittenAt,
       mayBeOurs: when === "later",
     };
     this.#context.wakeForChange(this.#message(meta, "change"), this.stream, write, write.mayBeOurs ? LATER : 0);
@@ -102,14 +102,14 @@ export class Primaries implements Listener {
 
   /** Lists and wakes every object while the watch stays open, so that changes are not delayed. */
   async #resync(): Promise<void> {
-    const { log, signal, room, wakeInBulk } = this.#context;
+    const { log, signal, waitForCapacity, wakeInBulk } = this.#context;
     // A stream with no position is about to list anyway, and that list wakes every object.
     const needed = (): boolean => this.#resyncWanted && this.stream.position !== undefined && !signal.aborted;
     const wakeListed = async (): Promise<void> => {
       if (!needed()) return;
       this.#resyncWanted = false;
       try {
-        await room();
+        await waitForCapacity();
         await this.stream.visitAll((meta) => {
           if (this.#concerns(meta)) wakeInBulk(this.#message(meta, "resync"), false);
         });

@@ -6,14 +6,14 @@ import { isObject } from "../../util/json.ts";
 /** What the watcher remembers of a primary object. Annotations can hold secrets, so it keeps only a hash. */
 export interface Seen {
   /** The metadata whose every change wakes the object. */
-  meta: string;
+  metadataHash: string;
   /** Whether it has our finalizer. Losing it wakes the object. Gaining it is the work of a pass under way. */
   hasFinalizer: boolean;
   /** The status fields that we own, as JSON, and when we last wrote them. */
   fields: string;
-  time: string;
+  statusWrittenAt: string;
   /** The other managers' records, if their writes wake the object. */
-  others: string | undefined;
+  otherManagersHash: string | undefined;
 }
 
 export interface WakeRules {
@@ -30,11 +30,11 @@ export function observe(meta: ObjectMeta, { manager, finalizer, wakeOn }: WakeRu
   const ours = managedFields.filter((entry) => entry.subresource === "status" && isOwnManager(entry.manager, manager));
   const anyChange = wakeOn === "any" || generation === undefined;
   return {
-    meta: hash(uid, generation, labels, annotations, foreign, ownerReferences, deletionTimestamp),
+    metadataHash: hash(uid, generation, labels, annotations, foreign, ownerReferences, deletionTimestamp),
     hasFinalizer: foreign.length < finalizers.length,
     fields: JSON.stringify(appliedBy(meta, manager, "status")?.fieldsV1 ?? {}),
-    time: ours.reduce((latest, { time = "" }) => (time > latest ? time : latest), ""),
-    others: anyChange ? hash(managedFields.filter((entry) => !ours.includes(entry))) : undefined,
+    statusWrittenAt: ours.reduce((latest, { time = "" }) => (time > latest ? time : latest), ""),
+    otherManagersHash: anyChange ? hash(managedFields.filter((entry) => !ours.includes(entry))) : undefined,
   };
 }
 
@@ -45,9 +45,9 @@ export function observe(meta: ObjectMeta, { manager, finalizer, wakeOn }: WakeRu
  * manager could be us, the answer is "later": by then a write of ours has a new time, so no loop can form.
  */
 export function wakes(before: Seen | undefined, now: Seen, meta: ObjectMeta, rules: WakeRules): "now" | "later" | "no" {
-  if (!before || before.meta !== now.meta || (before.hasFinalizer && !now.hasFinalizer)) return "now";
+  if (!before || before.metadataHash !== now.metadataHash || (before.hasFinalizer && !now.hasFinalizer)) return "now";
   // Only our own write moves our time or adds to our fields.
-  if (now.time !== "" && now.time !== before.time) return "no";
+  if (now.statusWrittenAt !== "" && now.statusWrittenAt !== before.statusWrittenAt) return "no";
   if (before.fields !== now.fields) {
     const had = pathsOf(JSON.parse(before.fields));
     const have = pathsOf(JSON.parse(now.fields));
@@ -55,9 +55,9 @@ export function wakes(before: Seen | undefined, now: Seen, meta: ObjectMeta, rul
     const lost = had.filter((path) => !have.includes(path));
     if (!keptBySibling(lost, meta, rules.manager)) return "now";
   }
-  if (now.others === undefined) return "no";
-  if (now.others !== before.others || now.time === "") return "now";
-  return meta.managedFields?.some(({ time = "" }) => time > now.time) ? "now" : "later";
+  if (now.otherManagersHash === undefined) return "no";
+  if (now.otherManagersHash !== before.otherManagersHash || now.statusWrittenAt === "") return "now";
+  return meta.managedFields?.some(({ time = "" }) => time > now.statusWrittenAt) ? "now" : "later";
 }
 
 /** Every node of a field set, containers included. */

@@ -23,7 +23,7 @@ export interface Listener {
 export interface StreamOptions extends FeedOptions {
   log: Logger;
   /** Resolves when more changes can be taken. Until then the socket is not read. */
-  room(): Promise<unknown> | undefined;
+  waitForCapacity(): Promise<unknown> | undefined;
 }
 
 /**
@@ -44,8 +44,7 @@ export class Stream {
   readonly firstReply: Promise<unknown>;
   /** The epoch time at which the server last answered. */
   heardAt = Date.now();
-  /** How many watches have been opened after the first. */
-  restarts = -1;
+  watchesOpened = 0;
   readonly #feed: Feed;
   readonly #listener: Listener;
   readonly #options: StreamOptions;
@@ -77,7 +76,7 @@ export class Stream {
     const { signal } = this.#options;
     while (!signal.aborted) {
       try {
-        await this.#options.room();
+        await this.#options.waitForCapacity();
         if (this.position === undefined) await this.#list();
         else await this.#watch(this.position);
       } catch (error) {
@@ -104,7 +103,7 @@ export class Stream {
         for await (const event of await this.#feed.watch(position ?? from, complete.signal)) {
           if (event.type !== "BOOKMARK") overtaken.add(formatKey(event.meta));
           position = this.#notify(event);
-          await this.#options.room();
+          await this.#options.waitForCapacity();
         }
         await pause(opened + SHORTEST_WATCH - Date.now(), complete.signal);
       }
@@ -134,14 +133,14 @@ export class Stream {
     if (this.#failures > 0 && this.problem) log.info({ resource: this.name }, "watching again");
     this.problem = undefined;
     this.heardAt = Date.now();
-    this.restarts++;
+    this.watchesOpened++;
     this.#onFirstReply();
 
     try {
       for await (const event of events) {
         this.position = this.#notify(event);
         this.#failures = 0;
-        await this.#options.room();
+        await this.#options.waitForCapacity();
       }
     } finally {
       if (Date.now() - opened >= SHORTEST_WATCH) this.#failures = 0;
@@ -159,8 +158,7 @@ export class Stream {
 
   async #recover(error: unknown): Promise<void> {
     const { api, log, signal } = this.#options;
-    const expired =
-      isApiError(error, 410) || (isApiError(error) && error.causes.includes("ReselectionVersionTooLarge"));
+    const expired = isApiError(error, 410) || (isApiError(error) && error.causes.includes("ResourceVersionTooLarge"));
     const missing = isApiError(error, 404);
     if (expired || missing) this.position = undefined;
 

@@ -2,8 +2,9 @@ import { setMaxListeners } from "node:events";
 import { includesKind } from "../../define/access.ts";
 import { isApiError } from "../../kube/errors.ts";
 import { type Kind, resourceName } from "../../kube/types.ts";
-import { traceWakeups } from "../../observe/spans.ts";
-import type { Inlet, Priority, Wakeup } from "../../queue/queue.ts";
+import { traceResync, traceWakeups } from "../../observe/spans.ts";
+import type { Priority, QueueWriter, Wakeup } from "../../queue/queue.ts";
+import type { WatcherStamp } from "../../reconcile/common/outcome.ts";
 import { pause } from "../../util/alarm.ts";
 import { SetupError } from "../../util/setup-error.ts";
 import { Checkpoint, type CheckpointOptions, type Progress } from "./checkpoint.ts";
@@ -14,11 +15,11 @@ import { Outbox } from "./outbox.ts";
 import type { ControllerPlan, Plan } from "./plan.ts";
 import { Primaries } from "./primaries.ts";
 import { ReferenceWatch } from "./references.ts";
-import type { RelatedWatch, Relation } from "./related.ts";
+import type { RelatedWatch } from "./related.ts";
 import type { Stream } from "./stream.ts";
 
 export interface WatcherOptions extends CheckpointOptions {
-  queue: Inlet;
+  queue: QueueWriter;
   /** Milliseconds after which each watch is renewed, and after which every object is woken. */
   timeout: number;
   resync: number;
@@ -37,8 +38,10 @@ export interface Watcher {
   stop(): Promise<void>;
 }
 
-/** The in-memory queue folds by itself. Before any other, a burst on one key becomes two messages. */
+/** On a durable queue, the changes to a key within this time of a wake-up share one message. */
 const FOLD_WINDOW = 250;
+/** A longer list of wake-ups shares one trace, since a durable queue can pack them together only if they are alike. */
+const SHORT_LIST = 10;
 const CHECKPOINT_INTERVAL = 2000;
 /** How often the watcher asks whether its queue has been deleted and created again. */
 const QUEUE_CHECK_INTERVAL = 30_000;
@@ -56,13 +59,23 @@ export function startWatcher(options: WatcherOptions): Watcher {
   setMaxListeners(0, signal);
 
   function openOutbox(priority: Priority, window: number): Outbox {
-    const send = (wakeups: Wakeup[]): Promise<void> =>
-      traceWakeups(wakeups, (traced) => queue.add(traced, priority, signal));
+    const add = (wakeups: Wakeup[]): Promise<void> => queue.add(wakeups, priority, signal);
+    function send(wakeups: Wakeup[]): Promise<void> {
+      const isLongList = priority === "bulk" && queue.durable && wakeups.length > SHORT_LIST;
+      if (!isLongList) return traceWakeups(wakeups, add);
+      return traceResync({}, wakeups.length, (carrier) =>
+        add(wakeups.map(({ message, id }) => ({ message: { ...message, ...carrier }, id }))),
+      );
+    }
     return new Outbox({ send, log, window });
   }
   const changes = openOutbox("change", queue.durable ? FOLD_WINDOW : 0);
   const bulk = openOutbox("bulk", 0);
-  const watcher = remoteWorkers ? { build, startedAt: Date.now() } : undefined;
+  const startedAt = Date.now();
+  function stamp(): WatcherStamp | undefined {
+    // The time is rounded so that a list's wake-ups stay alike, and can share a relay.
+    return remoteWorkers ? { build, startedAt, aliveAt: Date.now() - (Date.now() % 60_000) } : undefined;
+  }
   const fights = new Fights(plan.app, log);
   let firstReleaseUntil = 0;
 
@@ -70,17 +83,21 @@ export function startWatcher(options: WatcherOptions): Watcher {
     ...options,
     signal,
     // Bulk does not count, since it holds at most one entry for each object.
-    room: () => changes.room(),
+    waitForCapacity: () => changes.waitForCapacity(),
     wakeForChange(message, stream, write, usualDelay) {
       const { uid, resourceVersion } = write.meta;
       const change = { stream: stream.id, id: `${uid} ${resourceVersion} ${build}` };
-      const { fight, delay = usualDelay } = fights.slowdown(message, write) ?? {};
-      changes.add({ ...message, watcher, fight }, change, delay);
+      const slowdown = fights.slowdown(message, write);
+      const delay = slowdown?.delay ?? usualDelay;
+      const watcher = stamp();
+      changes.add({ ...message, watcher, fight: slowdown?.fight }, change, delay);
       // Workers of the first release ignore `watcher`, and so would not ask for this build's pass themselves.
       if (Date.now() < firstReleaseUntil) changes.add({ ...message, watcher, build }, change, delay);
     },
-    wakeInBulk: (message, thisBuild) =>
-      bulk.add({ ...message, watcher, build: thisBuild ? watcher?.build : undefined }),
+    wakeInBulk(message, thisBuild) {
+      const watcher = stamp();
+      bulk.add({ ...message, watcher, build: thisBuild ? watcher?.build : undefined });
+    },
   };
 
   const placesOf = ({ scope }: Kind): readonly (string | undefined)[] =>
@@ -93,11 +110,14 @@ export function startWatcher(options: WatcherOptions): Watcher {
       if (!controller || each.controller === controller) each.wakeAll();
     }
   }
-  const follow = (role: "owns" | "watches", Watch: new (relation: Relation) => RelatedWatch): RelatedWatch[] =>
-    byKind(plan, role).flatMap(({ kind, controllers }) =>
-      placesOf(kind).map((namespace) => new Watch({ kind, namespace, controllers, wakeAll, context })),
-    );
-  const related = [...follow("owns", ChildWatch), ...follow("watches", ReferenceWatch)];
+  const related: RelatedWatch[] = [];
+  for (const role of ["owns", "watches"] as const) {
+    const Watch = role === "owns" ? ChildWatch : ReferenceWatch;
+    for (const { kind, controllers } of byKind(plan, role)) {
+      for (const namespace of placesOf(kind))
+        related.push(new Watch({ kind, namespace, controllers, wakeAll, context }));
+    }
+  }
   const streams = [...primaries, ...related].map(({ stream }) => stream);
 
   let resyncedAt = Date.now();
@@ -158,7 +178,7 @@ export function startWatcher(options: WatcherOptions): Watcher {
     }
   }
 
-  /** A list of primaries that follows the lists of their related kinds stands for the wake-ups that those ask for. */
+  /** Related kinds are listed first, so that one list of the primaries covers the resyncs that they ask for. */
   async function watchPrimaries({ controller, stream }: Primaries): Promise<void> {
     const own = related.filter(({ controllers }) => controllers.includes(controller));
     await Promise.all(own.map((each) => each.stream.firstReply));
