@@ -1,7 +1,7 @@
 import { readSettings } from "../../shared/hosts/settings.ts";
-import { describeAnswer, jsonOf, post } from "../../shared/http/post.ts";
+import { describeAnswer, post } from "../../shared/http/post.ts";
 import type { ResyncRequest } from "../../shared/sources/resync-request.ts";
-import { isObject } from "../../shared/util/json.ts";
+import { isObject, jsonOf } from "../../shared/util/json.ts";
 import { SetupError } from "../../shared/util/setup-error.ts";
 import { messageOf } from "../../shared/util/text.ts";
 

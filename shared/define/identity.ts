@@ -1,3 +1,4 @@
+import type { FieldSet } from "../kube/managed-fields.ts";
 import type { ManagedFields, ObjectMeta, OwnerReference } from "../kube/types.ts";
 
 // These names are stored on cluster objects, so they never change.
@@ -41,4 +42,17 @@ export function appliedBy(meta: ObjectMeta, manager: string, subresource = ""): 
   return meta.managedFields?.find(
     (entry) => entry.manager === manager && entry.operation === "Apply" && (entry.subresource ?? "") === subresource,
   );
+}
+
+/** The fields that `manager` has applied to an object, and those that each other record in its managedFields owns. */
+export function fieldOwners(meta: ObjectMeta, manager: string): FieldOwners {
+  const record = appliedBy(meta, manager);
+  const others = (meta.managedFields ?? []).filter((entry) => entry !== record);
+  return { ours: record?.fieldsV1, others: others.map(({ fieldsV1 = {} }) => fieldsV1) };
+}
+
+/** Who owns what, at one place in an object. */
+export interface FieldOwners {
+  ours: FieldSet | undefined;
+  others: FieldSet[];
 }

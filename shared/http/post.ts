@@ -1,8 +1,10 @@
 import http from "node:http";
 import https from "node:https";
 import { text } from "node:stream/consumers";
-import { isObject } from "../util/json.ts";
+import { isObject, jsonOf } from "../util/json.ts";
 import { messageOf, truncate } from "../util/text.ts";
+
+export { jsonOf };
 
 export type Reply =
   | { status: number; headers: http.IncomingHttpHeaders; body: string }
@@ -42,15 +44,6 @@ export function post(url: URL, headers: Record<string, string>, body: string, si
     });
     request.on("error", fail).end(body);
   });
-}
-
-/** An answer's body, or `undefined` if it is not JSON. */
-export function jsonOf(body: string): unknown {
-  try {
-    return JSON.parse(body);
-  } catch {
-    return undefined;
-  }
 }
 
 /** The status, and the start of what a host or a proxy said with it. A proxy may quote the request's `secret`. */

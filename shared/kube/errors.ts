@@ -51,3 +51,13 @@ export function isDenial(error: unknown): boolean {
   if (!isApiError(error, 401, 403)) return false;
   return /cannot \w+ resource/.test(error.message) || !aboutTheObject.test(error.message);
 }
+
+/** Whether a 500 says `pattern`. The API server answers so for several faults that never clear by themselves. */
+export function isServerErrorSaying(error: unknown, pattern: RegExp): boolean {
+  return isApiError(error, 500) && pattern.test(error.message);
+}
+
+/** Whether a write was over the limit of a request's body, of etcd's client or of etcd. */
+export function isTooLarge(error: unknown): boolean {
+  return isApiError(error, 413) || isServerErrorSaying(error, /request is too large|message larger than max/);
+}

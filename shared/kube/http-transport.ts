@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { setAlarm } from "../util/alarm.ts";
 import { retry } from "../util/retry.ts";
-import { messageOf } from "../util/text.ts";
+import { messageOf, unicodeEscape } from "../util/text.ts";
 import type { Credentials, Identity } from "./credentials/credentials.ts";
 import { ConnectionError, isApiError } from "./errors.ts";
 import { causeCode, Exchange, type OnCancel } from "./exchange.ts";
@@ -177,6 +177,5 @@ function waitUntil(due: number, onCancel: OnCancel): Promise<void> {
 
 /** The server reads an apply as YAML, which refuses or folds some characters that JSON leaves as they are. */
 function encode(body: unknown): Buffer {
-  const toEscape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  return Buffer.from(JSON.stringify(body).replace(/[\x7f-\x9f\u2028\u2029\ufffe\uffff]/g, toEscape));
+  return Buffer.from(JSON.stringify(body).replace(/[\x7f-\x9f\u2028\u2029\ufffe\uffff]/g, unicodeEscape));
 }

@@ -1,11 +1,11 @@
-import { formatPath, isObject } from "../util/json.ts";
+import { formatPath, isObject, type JsonPath, valueAt, visit } from "../util/json.ts";
 
 // Kubernetes stores 64-bit integers, and JSON.parse rounds those above 2^53 silently. This module remembers
 // where a reply held one, so that a pass can refuse to act on the rounded value.
 
 /** An integer in an object from the API server that JavaScript cannot be trusted to carry. */
 export interface InexactInteger {
-  path: (string | number)[];
+  path: JsonPath;
   /** As the server sent it. */
   digits: string;
   /** As it was parsed. */
@@ -36,7 +36,7 @@ export function recordInexactIntegers(body: unknown, text: string): void {
   const exactObjects = objectsIn(JSON.parse(quoted));
   objectsIn(body).forEach((object, index) => {
     if (!isObject(object) || !isObject(object.metadata)) return;
-    recorded.set(object.metadata, differences(object, exactObjects[index], []));
+    recorded.set(object.metadata, differences(object, exactObjects[index]));
   });
 }
 
@@ -62,11 +62,11 @@ function isInexact(token: string): boolean {
 }
 
 /** `exact` is `parsed` with strings in place of its inexact integers. */
-function differences(parsed: unknown, exact: unknown, path: InexactInteger["path"]): InexactInteger[] {
-  if (typeof parsed === "number" && typeof exact === "string") return [{ path, digits: exact, value: parsed }];
-  if (typeof parsed !== "object" || parsed === null) return [];
-  return Object.entries(parsed).flatMap(([field, item]) => {
-    const step = Array.isArray(parsed) ? Number(field) : field;
-    return differences(item, Reflect.get(Object(exact), field), [...path, step]);
+function differences(parsed: unknown, exact: unknown): InexactInteger[] {
+  const found: InexactInteger[] = [];
+  visit(parsed, (value, path) => {
+    const digits = valueAt(exact, path);
+    if (typeof value === "number" && typeof digits === "string") found.push({ path, digits, value });
   });
+  return found;
 }

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { isObject, type JsonObject } from "../util/json.ts";
+import { isEmpty, isObject, type JsonObject, mapFields } from "../util/json.ts";
 
 /**
  * The fields that one manager owns, in Kubernetes' FieldsV1 form. `f:name` is a field, `k:{...}` the list item with
@@ -15,6 +15,21 @@ export function below(set: FieldSet | undefined, member: string): FieldSet | und
   return set?.[member] as FieldSet | undefined;
 }
 
+/** The nodes that `sets` have below `member`. */
+export function allBelow(sets: FieldSet[], member: string): FieldSet[] {
+  return sets.flatMap<FieldSet>((set) => below(set, member) ?? []);
+}
+
+export function hasMembers(set: FieldSet | undefined): boolean {
+  return membersOf(set).length > 0;
+}
+
+/** The field or list item of `value` that `member` names. */
+export function memberValue(value: unknown, member: string): unknown {
+  if (member.startsWith("f:")) return isObject(value) ? value[member.slice(2)] : undefined;
+  return Array.isArray(value) ? value.find(itemTest(member)) : undefined;
+}
+
 /** Finds items by a `k:` or `v:` member. An item as applied may lack key fields that the server defaults. */
 export function itemTest(member: string): (item: unknown) => boolean {
   const key: unknown = JSON.parse(member.slice(2));
@@ -28,13 +43,9 @@ export function itemTest(member: string): (item: unknown) => boolean {
  */
 export function ownedPart(live: unknown, set: FieldSet, others: FieldSet[]): unknown {
   const members = membersOf(set);
-  if (members.length === 0 && !others.some((other) => membersOf(other).length > 0)) return live;
+  if (members.length === 0 && !others.some(hasMembers)) return live;
   const descend = (value: unknown, member: string): unknown =>
-    ownedPart(
-      value,
-      below(set, member) ?? {},
-      others.flatMap<FieldSet>((other) => below(other, member) ?? []),
-    );
+    ownedPart(value, below(set, member) ?? {}, allBelow(others, member));
 
   if (Array.isArray(live)) {
     const tests = members.map(itemTest);
@@ -44,12 +55,11 @@ export function ownedPart(live: unknown, set: FieldSet, others: FieldSet[]): unk
     });
   }
   if (!isObject(live)) return live;
-  const owned = Object.entries(live).filter(([field]) => `f:${field}` in set);
-  return Object.fromEntries(owned.map(([field, value]) => [field, descend(value, `f:${field}`)]));
+  return mapFields(live, (value, field) => (`f:${field}` in set ? descend(value, `f:${field}`) : undefined));
 }
 
 const isEmptyList = (value: unknown): boolean => Array.isArray(value) && value.length === 0;
-const isZero = (value: unknown): boolean => !value || (typeof value === "object" && Object.keys(value).length === 0);
+const isZero = (value: unknown): boolean => !value || isEmpty(value);
 
 /**
  * Whether applying `wanted` would change neither `live` nor what `set` owns of it. When in doubt, false.

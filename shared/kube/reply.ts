@@ -1,4 +1,5 @@
 import type { ClientRequest, IncomingMessage } from "node:http";
+import { jsonOf } from "../util/json.ts";
 import { truncate } from "../util/text.ts";
 import { ApiError, ConnectionError } from "./errors.ts";
 import { recordInexactIntegers } from "./inexact-integers.ts";
@@ -13,11 +14,9 @@ function isJson(response: IncomingMessage): boolean {
 
 /** The parser's own message would quote the text, which may be a Secret. */
 function parse(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    throw new ConnectionError("the API server sent malformed JSON");
-  }
+  const value = jsonOf(text);
+  if (value === undefined) throw new ConnectionError("the API server sent malformed JSON");
+  return value;
 }
 
 /** The body of a 2xx reply: parsed if it is JSON, else text. */
@@ -30,12 +29,8 @@ export function bodyOf(response: IncomingMessage, text: string): unknown {
 
 /** The error for any other reply, whose body need not be what its content type says. */
 export function refusalOf(response: IncomingMessage, text: string): ApiError {
-  let body: unknown;
-  try {
-    body = parse(text);
-  } catch {
-    body = truncate(text, LONGEST_TEXT_ERROR);
-  }
+  let body = jsonOf(text);
+  if (body === undefined) body = truncate(text, LONGEST_TEXT_ERROR);
   const unknownPath = response.statusCode === 404 && text.trim() === "404 page not found";
   if (unknownPath) body = describeMissingKind(response) ?? body;
   return new ApiError(response.statusCode ?? 0, body, retryAfterOf(response));

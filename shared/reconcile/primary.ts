@@ -3,6 +3,7 @@ import type { Api } from "../kube/api.ts";
 import { isApiError } from "../kube/errors.ts";
 import { alreadyApplied, below } from "../kube/managed-fields.ts";
 import type { KubeObject } from "../kube/types.ts";
+import { filterFields, isEmpty } from "../util/json.ts";
 import { retry } from "../util/retry.ts";
 import { MAX_RACES } from "./children/edits.ts";
 import { PassEnded } from "./common/outcome.ts";
@@ -67,9 +68,9 @@ export async function applyMetadata(pass: Pass, api: Api, object: KubeObject, me
   const { name, namespace, uid } = object.metadata;
   // The primary may also be our own child, and an apply under the same name would drop all that its parent set.
   const manager = `${pass.identity.manager}/metadata`;
-  const wanted = Object.fromEntries(Object.entries(metadata).filter(([, map]) => Object.keys(map ?? {}).length > 0));
+  const wanted = filterFields(metadata, (map) => map && !isEmpty(map));
   const set = below(appliedBy(object.metadata, manager)?.fieldsV1, "f:metadata");
-  if (set ? alreadyApplied(wanted, object.metadata, set) : Object.keys(wanted).length === 0) return object;
+  if (set ? alreadyApplied(wanted, object.metadata, set) : isEmpty(wanted)) return object;
   const kind = pass.controller.for;
   // Without the uid, an apply would bring a deleted object back to life.
   const apply = (): Promise<KubeObject> =>

@@ -1,7 +1,47 @@
 export type JsonObject = Record<string, unknown>;
 
+/** Field names and list indexes. */
+export type JsonPath = readonly (string | number)[];
+
 export function isObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** Whether `value` is an object with no fields, or a list with no items. */
+export function isEmpty(value: unknown): boolean {
+  return typeof value === "object" && value !== null && Object.keys(value).length === 0;
+}
+
+/** An object with the same fields and new values. `undefined` drops a field. */
+export function mapFields(object: object, map: (value: unknown, field: string) => unknown): JsonObject {
+  const fields = Object.entries(object).map(([field, value]) => [field, map(value, field)]);
+  return Object.fromEntries(fields.filter(([, value]) => value !== undefined));
+}
+
+/** The fields of `object` that pass `keep`. */
+export function filterFields(object: object, keep: (value: unknown, field: string) => unknown): JsonObject {
+  return mapFields(object, (value, field) => (keep(value, field) ? value : undefined));
+}
+
+export function omit(object: object, names: readonly string[]): JsonObject {
+  return filterFields(object, (_value, field) => !names.includes(field));
+}
+
+export function unlessEmpty<T>(value: T): T | undefined {
+  return isEmpty(value) ? undefined : value;
+}
+
+export function valueAt(root: unknown, path: JsonPath): unknown {
+  return path.reduce((value, step) => (typeof value === "object" ? (value as JsonObject)?.[step] : undefined), root);
+}
+
+/** The parsed text, or `undefined` if it is not JSON. */
+export function jsonOf(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
 }
 
 /** A copy of `value` as it would be on the wire. With `dropNulls`, a null field is left out like an undefined one. */
@@ -18,9 +58,17 @@ export function formatPath(path: readonly PropertyKey[]): string {
 /** A copy of `value` without the fields that hold an empty object or list, or nothing but those. */
 export function withoutEmpties(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(withoutEmpties);
-  if (!isObject(value)) return value;
-  const fields = Object.entries(value).map(([field, item]) => [field, withoutEmpties(item)] as const);
-  const isEmpty = (item: unknown): boolean =>
-    typeof item === "object" && item !== null && Object.keys(item).length === 0;
-  return Object.fromEntries(fields.filter(([, item]) => item !== undefined && !isEmpty(item)));
+  return isObject(value) ? mapFields(value, (item) => unlessEmpty(withoutEmpties(item))) : value;
+}
+
+/** Calls `check` on every value in `root` that would be sent as JSON. */
+export function visit(root: unknown, check: (value: unknown, path: JsonPath) => void): void {
+  const paths = new Map<unknown, JsonPath>();
+  JSON.stringify(root, function (this: unknown, field: string, value: unknown) {
+    const parent = paths.get(this);
+    const path = parent ? [...parent, Array.isArray(this) ? Number(field) : field] : [];
+    check(value, path);
+    if (typeof value === "object") paths.set(value, path);
+    return value;
+  });
 }

@@ -1,4 +1,5 @@
 import { inspect } from "node:util";
+import { unicodeEscape } from "./text.ts";
 
 /** What stands in for a secret value. */
 export const MASK = "***";
@@ -59,7 +60,7 @@ function quotedForms(text: string): string[] {
   for (let depth = 0; depth < DEEPEST_QUOTING; depth++) {
     for (const form of [...forms]) {
       const json = JSON.stringify(form).slice(1, -1);
-      const goJson = json.replace(/[<>&]/g, (mark) => `\\u00${mark.charCodeAt(0).toString(16)}`);
+      const goJson = json.replace(/[<>&]/g, unicodeEscape);
       const goString = json.replaceAll("\\u00", "\\x");
       forms.add(json).add(goJson).add(goString);
     }

@@ -45,7 +45,10 @@ export function abridge(text: string, length: number): string {
 
 /** Spells out control and text-direction characters, so that text from a cluster cannot drive a terminal. */
 export function printable(text: string): string {
-  return text.replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, (character) =>
-    character === "\n" ? "\\n" : `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
-  );
+  return text.replaceAll("\n", "\\n").replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, unicodeEscape);
+}
+
+/** One UTF-16 code unit as JSON and JavaScript escape it, such as `\u001b`. */
+export function unicodeEscape(character: string): string {
+  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 }

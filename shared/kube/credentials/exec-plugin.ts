@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { basename, dirname, resolve } from "node:path";
 import * as z from "zod";
 import { formatDuration } from "../../util/duration.ts";
+import { jsonOf } from "../../util/json.ts";
 import { SetupError } from "../../util/setup-error.ts";
 import { printable } from "../../util/text.ts";
 import { bearer, checkKeyPair, type Identity } from "./credentials.ts";
@@ -83,12 +84,8 @@ function run(exec: Exec, env: NodeJS.ProcessEnv, name: string, signal: AbortSign
 }
 
 function identityIn(output: string, name: string): Identity {
-  let status: z.infer<typeof ExecCredential>["status"];
-  try {
-    ({ status } = ExecCredential.parse(JSON.parse(output.trim())));
-  } catch {
-    throw new SetupError(`${name} did not print an ExecCredential in JSON. ${BY_HAND}`);
-  }
+  const status = ExecCredential.safeParse(jsonOf(output.trim())).data?.status;
+  if (!status) throw new SetupError(`${name} did not print an ExecCredential in JSON. ${BY_HAND}`);
   const { token, clientCertificateData: cert, clientKeyData: key, expirationTimestamp } = status;
   const authorization = token ? bearer(token, `${name} printed a token that`) : undefined;
   const expiresAt = expirationTimestamp ? Date.parse(expirationTimestamp) : Number.POSITIVE_INFINITY;

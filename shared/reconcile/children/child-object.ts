@@ -10,7 +10,16 @@ import {
 import type { InputMeta } from "../../define/resource.ts";
 import type { Kind, KubeObject, OwnerReference } from "../../kube/types.ts";
 import { hash } from "../../util/hash.ts";
-import { isObject, type JsonObject, toJson } from "../../util/json.ts";
+import {
+  filterFields,
+  isEmpty,
+  isObject,
+  type JsonObject,
+  mapFields,
+  omit,
+  toJson,
+  unlessEmpty,
+} from "../../util/json.ts";
 import { formatKey } from "../common/outcome.ts";
 import { type Path, parsePaths, withoutPaths } from "./leave.ts";
 
@@ -55,7 +64,7 @@ export function prepareChild(
     namespace: namespaceOf(kind, given.metadata, owner, ownerReference),
     labels: { ...labels, ...ownerLabels(identity, owner) },
     finalizers: finalizers?.length ? finalizers : undefined,
-    ownerReferences: references.length > 0 ? references : undefined,
+    ownerReferences: unlessEmpty(references),
   };
 
   let content: JsonObject = given;
@@ -65,8 +74,8 @@ export function prepareChild(
     leave = leave.map((path) => (path[0] === "stringData" ? path.with(0, "data") : path));
   }
   // The input may be a reading of the child, so our own annotations in it are dropped.
-  const { [APPLIED_ANNOTATION]: _applied, [OWNER_ANNOTATION]: _owner, ...theirs } = given.metadata.annotations ?? {};
-  const unhashed = { ...content, metadata: { ...metadata, annotations: theirs } };
+  const theirs = omit(given.metadata.annotations ?? {}, [APPLIED_ANNOTATION, OWNER_ANNOTATION]);
+  const unhashed = { ...content, metadata: { ...metadata, annotations: theirs } } as Child;
   const annotations = toJson({
     ...theirs,
     [OWNER_ANNOTATION]: ownerReference ? undefined : formatKey(owner.metadata),
@@ -86,19 +95,15 @@ function hashOf({ metadata: { annotations = {}, ...metadata }, ...content }: Chi
 export function withMarksOf(child: Child, edited: Child): Child {
   if (edited === child) return child;
   const marked = (field: "labels" | "annotations"): object | undefined => {
-    const theirs = Object.entries(edited.metadata[field] ?? {}).filter(([key]) => !MARKS.includes(key));
-    const ours = Object.entries(child.metadata[field] ?? {}).filter(([key]) => MARKS.includes(key));
-    return unlessEmpty(Object.fromEntries([...theirs, ...ours]));
+    const theirs = omit(edited.metadata[field] ?? {}, MARKS);
+    const ours = filterFields(child.metadata[field] ?? {}, (_value, key) => MARKS.includes(key));
+    return unlessEmpty({ ...theirs, ...ours });
   };
   const metadata = { ...edited.metadata, labels: marked("labels"), annotations: marked("annotations") };
   return toJson({ ...edited, metadata }) as Child;
 }
 
 const MARKS = [CONTROLLER_LABEL, OWNER_LABEL, OWNER_ANNOTATION, APPLIED_ANNOTATION];
-
-function unlessEmpty(map: object): object | undefined {
-  return Object.keys(map).length > 0 ? map : undefined;
-}
 
 /** The same value, with its fields in one order. */
 function sorted(value: unknown): unknown {
@@ -132,9 +137,9 @@ function namespaceOf(
 
 /** `stringData` is write-only, so a key left out of it later would stay in the Secret. */
 function withoutStringData({ stringData, ...secret }: JsonObject): JsonObject {
-  if (!isObject(stringData) || Object.keys(stringData).length === 0) return secret;
-  const encoded = Object.entries(stringData).map(([key, text]) => [key, Buffer.from(String(text)).toString("base64")]);
-  return { ...secret, data: { ...(secret.data as object), ...Object.fromEntries(encoded) } };
+  if (!isObject(stringData) || isEmpty(stringData)) return secret;
+  const encoded = mapFields(stringData, (text) => Buffer.from(String(text)).toString("base64"));
+  return { ...secret, data: { ...(secret.data as object), ...encoded } };
 }
 
 function invalid(message: string): Error {

@@ -1,9 +1,9 @@
 import type { FieldPath } from "../../define/context.ts";
 import { TerminalError } from "../../define/errors.ts";
-import { appliedBy } from "../../define/identity.ts";
-import { below, type FieldSet, itemTest, membersOf, ownedPart } from "../../kube/managed-fields.ts";
+import { fieldOwners } from "../../define/identity.ts";
+import { below, type FieldSet, hasMembers, itemTest, membersOf, ownedPart } from "../../kube/managed-fields.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import { isObject, type JsonObject } from "../../util/json.ts";
+import { filterFields, isObject, type JsonObject, unlessEmpty } from "../../util/json.ts";
 
 // The `leave` option: paths that are set when a child is created, and keep their live value from then on.
 
@@ -60,7 +60,7 @@ function step(value: unknown, segment: Segment): unknown {
   return isObject(value) && Object.hasOwn(value, segment) ? value[segment] : undefined;
 }
 
-function valueAt(object: unknown, path: Path): unknown {
+function valueAtPath(object: unknown, path: Path): unknown {
   return path.reduce(step, object);
 }
 
@@ -77,14 +77,13 @@ function withValue(parent: unknown, [segment, ...rest]: Path, value: unknown, pr
   const next = withValue(old, rest, value, prune);
   let copy: object;
   if (typeof segment === "string") {
-    const fields = Object.entries({ ...(parent as JsonObject), [segment]: next });
-    copy = Object.fromEntries(fields.filter(([, item]) => item !== undefined));
+    copy = filterFields({ ...(parent as JsonObject), [segment]: next }, (item) => item !== undefined);
   } else {
     const items = (parent ?? []) as unknown[];
     const changed = old === undefined ? [...items, next] : items.with(items.indexOf(old), next);
     copy = changed.filter((item) => item !== undefined);
   }
-  return prune && Object.keys(copy).length === 0 ? undefined : copy;
+  return prune ? unlessEmpty(copy) : copy;
 }
 
 export function withoutPaths<T>(object: T, paths: readonly Path[]): T {
@@ -93,8 +92,8 @@ export function withoutPaths<T>(object: T, paths: readonly Path[]): T {
 
 /** What `live` holds at `paths`. A path into a list item that is new has no entry, so the item starts as it was given. */
 export function leftValues(live: KubeObject, paths: readonly Path[]): LeftValues {
-  const present = paths.filter((path) => valueAt(live, enclosingItem(path)) !== undefined);
-  return Object.fromEntries(present.map((path) => [JSON.stringify(path), valueAt(live, path) ?? null]));
+  const present = paths.filter((path) => valueAtPath(live, enclosingItem(path)) !== undefined);
+  return Object.fromEntries(present.map((path) => [JSON.stringify(path), valueAtPath(live, path) ?? null]));
 }
 
 export function withLeftValues<T>(child: T, paths: readonly Path[], values: LeftValues): T {
@@ -102,7 +101,7 @@ export function withLeftValues<T>(child: T, paths: readonly Path[], values: Left
   for (const path of paths) {
     const value = values[JSON.stringify(path)];
     // A list item that the controller no longer sends takes its left fields with it.
-    if (value === undefined || valueAt(result, enclosingItem(path)) === undefined) continue;
+    if (value === undefined || valueAtPath(result, enclosingItem(path)) === undefined) continue;
     result = withValue(result, path, value ?? undefined, false) as T;
   }
   return result;
@@ -119,8 +118,7 @@ export function keepLive<T>(
   manager: string,
 ): { object: T; copied: boolean } {
   if (paths.length === 0) return { object: child, copied: false };
-  const record = appliedBy(live.metadata, manager);
-  const others = (live.metadata.managedFields ?? []).filter((entry) => entry !== record);
+  const owners = fieldOwners(live.metadata, manager);
   const stripped = withoutPaths(child, paths);
   const values = leftValues(live, paths);
   const omitted: Path[] = [];
@@ -128,16 +126,16 @@ export function keepLive<T>(
   for (const path of paths) {
     const key = JSON.stringify(path);
     if (values[key] === undefined) continue;
-    const sets = setsAlong(record?.fieldsV1, live, path);
+    const sets = setsAlong(owners.ours, live, path);
     const ours = sets[path.length];
     if (ours) {
-      const theirs = others.flatMap<FieldSet>(({ fieldsV1 }) => setsAlong(fieldsV1, live, path)[path.length] ?? []);
+      const theirs = owners.others.flatMap<FieldSet>((set) => setsAlong(set, live, path)[path.length] ?? []);
       values[key] = ownedPart(values[key], ours, theirs);
     }
     // Our record ends above the path. If it ends in a map that merges, and we send nothing further down, the apply
     // does not reach the path. Otherwise the path may be inside an atomic value, which the apply replaces whole.
-    const merges = membersOf(sets.at(-1)).length > 0;
-    const unreached = !ours && merges && valueAt(stripped, path.slice(0, sets.length)) === undefined;
+    const merges = hasMembers(sets.at(-1));
+    const unreached = !ours && merges && valueAtPath(stripped, path.slice(0, sets.length)) === undefined;
     (unreached ? omitted : copied).push(path);
   }
   return { object: withLeftValues(withoutPaths(child, omitted), copied, values), copied: copied.length > 0 };

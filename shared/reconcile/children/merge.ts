@@ -1,17 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
-import { appliedBy } from "../../define/identity.ts";
-import { below, type FieldSet, itemTest, membersOf } from "../../kube/managed-fields.ts";
+import { type FieldOwners, fieldOwners } from "../../define/identity.ts";
+import { allBelow, below, hasMembers, itemTest, membersOf } from "../../kube/managed-fields.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import { isObject, type JsonObject, toJson } from "../../util/json.ts";
+import { isObject, type JsonObject, mapFields, toJson } from "../../util/json.ts";
 
 /** Where a value is in the merged object: field names and list indexes. */
 export type Location = readonly string[];
-
-/** The records in managedFields at one place in an object. */
-interface Owners {
-  ours: FieldSet | undefined;
-  others: FieldSet[];
-}
 
 /** The part of an object that a merge covers: its content, labels and annotations. */
 export function contentOf(object: object): JsonObject {
@@ -28,15 +22,13 @@ export function mergeApply(
   wanted: object,
   manager: string,
 ): { merged: JsonObject; foreign: Location[] } {
-  const record = appliedBy(live.metadata, manager);
-  const others = (live.metadata.managedFields ?? []).filter((entry) => entry !== record);
-  const owners = { ours: record?.fieldsV1, others: others.map(({ fieldsV1 = {} }) => fieldsV1) };
+  const owners = fieldOwners(live.metadata, manager);
   const foreign: Location[] = [];
   const merged = merge(contentOf(live), contentOf(wanted), owners, [], foreign) as JsonObject;
   return { merged, foreign };
 }
 
-function merge(live: unknown, wanted: unknown, owners: Owners, location: Location, foreign: Location[]): unknown {
+function merge(live: unknown, wanted: unknown, owners: FieldOwners, location: Location, foreign: Location[]): unknown {
   if (wanted === undefined) {
     const rest = withoutOurs(live, owners);
     if (rest !== undefined) foreign.push(location);
@@ -56,27 +48,27 @@ function merge(live: unknown, wanted: unknown, owners: Owners, location: Locatio
   const recorded = owners.ours !== undefined || owners.others.length > 0;
   const atomic = recorded && members.length === 0 && location.length > 0;
   if (!isObject(live) || !isObject(wanted) || atomic) return wanted;
-  return mapFields({ ...live, ...wanted }, (field) =>
+  return mapFields({ ...live, ...wanted }, (_value, field) =>
     merge(live[field], wanted[field], descend(owners, `f:${field}`), [...location, field], foreign),
   );
 }
 
 /** What stays of a value that we no longer send. */
-function withoutOurs(live: unknown, owners: Owners): unknown {
+function withoutOurs(live: unknown, owners: FieldOwners): unknown {
   if (!owners.ours) return live;
   if (owners.others.length === 0) return undefined;
-  if (isObject(live)) return mapFields(live, (field) => withoutOurs(live[field], descend(owners, `f:${field}`)));
+  if (isObject(live)) return mapFields(live, (value, field) => withoutOurs(value, descend(owners, `f:${field}`)));
   if (!Array.isArray(live)) return live;
   return live.filter((item) => !isOursAlone(ownersOfItem(owners, item)));
 }
 
 /** A list item that we drop goes whole, with what others have set in it, unless one of them has the item itself. */
-function isOursAlone({ ours, others }: Owners): boolean {
-  return ours !== undefined && !others.some((other) => "." in other || membersOf(other).length === 0);
+function isOursAlone({ ours, others }: FieldOwners): boolean {
+  return ours !== undefined && !others.some((other) => "." in other || !hasMembers(other));
 }
 
 /** Pairs live items with wanted ones by key. Ours take the order that we gave, and the others keep their places. */
-function pairItems(live: unknown[], wanted: unknown[], owners: Owners): [live: unknown, wanted: unknown][] {
+function pairItems(live: unknown[], wanted: unknown[], owners: FieldOwners): [live: unknown, wanted: unknown][] {
   const keyed = membersIn(owners).filter((member) => member.startsWith("k:"));
   const keyFields = [...new Set(keyed.flatMap((member) => Object.keys(JSON.parse(member.slice(2)))))];
   const keyOf = (item: unknown): string =>
@@ -98,34 +90,21 @@ function pairItems(live: unknown[], wanted: unknown[], owners: Owners): [live: u
   return [...slots, ...pairs];
 }
 
-function membersIn({ ours, others }: Owners): string[] {
+function membersIn({ ours, others }: FieldOwners): string[] {
   return [ours, ...others].flatMap(membersOf);
 }
 
-function descend({ ours, others }: Owners, member: string): Owners {
-  return { ours: below(ours, member), others: others.flatMap<FieldSet>((other) => below(other, member) ?? []) };
+function descend({ ours, others }: FieldOwners, member: string): FieldOwners {
+  return { ours: below(ours, member), others: allBelow(others, member) };
 }
 
-function ownersOfItem(owners: Owners, item: unknown): Owners {
+function ownersOfItem(owners: FieldOwners, item: unknown): FieldOwners {
   return descend(owners, membersIn(owners).find((member) => itemTest(member)(item)) ?? "");
-}
-
-/** An object with the same fields and new values. `undefined` drops a field. */
-function mapFields(object: JsonObject, valueFor: (field: string) => unknown): JsonObject {
-  const fields = Object.keys(object).map((field) => [field, valueFor(field)]);
-  return Object.fromEntries(fields.filter(([, value]) => value !== undefined));
 }
 
 /** Splits a path such as `spec.ports[0].name`. */
 export function parseField(field: string): Location {
   return field.split(/[.[\]]/).filter(Boolean);
-}
-
-export function valueAt(object: unknown, location: Location): unknown {
-  return location.reduce(
-    (value, name) => (isObject(value) || Array.isArray(value) ? (value as JsonObject)[name] : undefined),
-    object,
-  );
 }
 
 /** A copy of `value` without what is at `locations`. */
@@ -139,12 +118,12 @@ export function without(value: unknown, locations: readonly Location[]): unknown
     );
   if (Array.isArray(value))
     return value.map((item, index) => within(item, `${index}`)).filter((item) => item !== undefined);
-  return isObject(value) ? mapFields(value, (field) => within(value[field], field)) : value;
+  return isObject(value) ? mapFields(value, within) : value;
 }
 
 /** The merge patch that turns `from` into `to`. */
 export function mergePatchBetween(from: JsonObject, to: JsonObject): JsonObject {
-  return mapFields({ ...from, ...to }, (field) => {
+  return mapFields({ ...from, ...to }, (_value, field) => {
     const old = from[field];
     const next = to[field];
     if (isDeepStrictEqual(old, next)) return undefined;

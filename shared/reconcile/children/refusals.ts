@@ -1,8 +1,9 @@
-import { type ApiError, isApiError } from "../../kube/errors.ts";
+import { type ApiError, isApiError, isServerErrorSaying, isTooLarge } from "../../kube/errors.ts";
 import type { Kind } from "../../kube/types.ts";
+import { valueAt } from "../../util/json.ts";
 import { formatKey } from "../common/outcome.ts";
 import type { Child } from "./child-object.ts";
-import { parseField, valueAt } from "./merge.ts";
+import { parseField } from "./merge.ts";
 
 // What the API server's refusal of a child means. The HTTP code alone does not tell: admission may answer with any
 // code, a taken node port is a 422 like any invalid field, and an object that cannot be parsed is a 500.
@@ -10,7 +11,6 @@ import { parseField, valueAt } from "./merge.ts";
 const ADMISSION = /^admission webhook |^\S+ ("[^"]*" )?is forbidden: /;
 const ALLOCATION = /already allocated|failed to allocate/;
 const UNPARSABLE = /^failed to (create typed patch object|convert new object)/;
-const TOO_LARGE = /request is too large|message larger than max/;
 const UNMERGEABLE =
   /^failed to (create typed live object|convert live object|prune fields)|invalid group\/version|^duplicate /;
 const OVER_LIMIT = /equal to (\S+) limit/;
@@ -34,8 +34,7 @@ export function allocatedFields(error: unknown): string[] {
 /** Whether the API server could not even parse or store what was sent, whatever the live object is like. */
 export function isMalformed(error: unknown): error is ApiError {
   if (!isApiError(error) || ADMISSION.test(error.message)) return false;
-  if (error.code === 500) return UNPARSABLE.test(error.message) || TOO_LARGE.test(error.message);
-  return error.code === 413 || error.reason === "BadRequest";
+  return error.reason === "BadRequest" || isTooLarge(error) || isServerErrorSaying(error, UNPARSABLE);
 }
 
 /** Whether the refusal to create `child` can never clear. */
@@ -53,7 +52,7 @@ export function isNeverValid(error: unknown, child: Child): error is ApiError {
 
 /** Whether a 500 is about what is stored: a version in managedFields that is gone, or one node port in two ports. */
 export function isUnmergeable(error: unknown): error is ApiError {
-  return isApiError(error, 500) && UNMERGEABLE.test(error.message);
+  return isServerErrorSaying(error, UNMERGEABLE);
 }
 
 export function saysImmutable(error: ApiError): boolean {

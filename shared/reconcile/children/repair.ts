@@ -1,9 +1,9 @@
 import type { Api } from "../../kube/api.ts";
 import { type ApiError, isApiError } from "../../kube/errors.ts";
 import type { Kind, KubeObject } from "../../kube/types.ts";
-import type { JsonObject } from "../../util/json.ts";
+import { isEmpty, type JsonObject, valueAt } from "../../util/json.ts";
 import type { Child } from "./child-object.ts";
-import { contentOf, type Location, mergeApply, mergePatchBetween, parseField, valueAt, without } from "./merge.ts";
+import { contentOf, type Location, mergeApply, mergePatchBetween, parseField, without } from "./merge.ts";
 import { allocatedFields, failedValidation, isUnmergeable } from "./refusals.ts";
 
 // An apply merges with what the server defaulted and what others wrote, and that merge can be invalid though what we
@@ -124,7 +124,10 @@ async function findObstacles(
     if (parts.length === 0) continue;
     const rest = removed.filter((other) => other !== obstacle);
     const smaller = await findObstacles(search, parts, [...gone, ...rest]);
-    if (smaller && !isEmpty(valueAt(search.merged, obstacle), smaller, obstacle)) removed = [...rest, ...smaller];
+    if (!smaller) continue;
+    const inside = smaller.map((location) => location.slice(obstacle.length));
+    const remains = without(valueAt(search.merged, obstacle), inside);
+    if (!isEmpty(remains)) removed = [...rest, ...smaller];
   }
   return removed;
 }
@@ -136,12 +139,6 @@ function partsOf(merged: JsonObject, location: Location): Location[] {
   const isItem = Array.isArray(valueAt(merged, location.slice(0, -1)));
   const parts = Object.entries(value).filter(([, part]) => !isItem || typeof part === "object");
   return parts.map(([name]) => [...location, name]);
-}
-
-/** Whether removing `removed` leaves nothing of `value`, which is at `location`. */
-function isEmpty(value: unknown, removed: Location[], location: Location): boolean {
-  const within = removed.map((each) => each.slice(location.length));
-  return Object.keys(without(value, within) as object).length === 0;
 }
 
 /** Whether a removal cured nothing and broke something else, as removing a required or immutable field does. */

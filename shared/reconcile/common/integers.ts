@@ -7,10 +7,8 @@ import {
   mayBeRounded,
 } from "../../kube/inexact-integers.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import { formatPath } from "../../util/json.ts";
+import { formatPath, type JsonPath, visit } from "../../util/json.ts";
 import { formatKey } from "./outcome.ts";
-
-type Path = InexactInteger["path"];
 
 /** Keeps one pass from writing an integer that was rounded on its way in. Merely reading one is no fault. */
 export class IntegerGuard {
@@ -49,7 +47,7 @@ export class IntegerGuard {
     });
   }
 
-  #refuseRounded(what: string, value: string | number, path: Path): void {
+  #refuseRounded(what: string, value: string | number, path: JsonPath): void {
     for (const [printed] of String(value).matchAll(/-?\d{16,}/g)) {
       const source = this.#sources.get(printed);
       if (!source) continue;
@@ -70,16 +68,4 @@ function mayHoldLargeInteger(input: unknown): boolean {
     // JSON.stringify throws on a bigint.
     return true;
   }
-}
-
-/** Calls `check` on every value in `root` that would be sent as JSON. */
-function visit(root: unknown, check: (value: unknown, path: Path) => void): void {
-  const paths = new Map<unknown, Path>();
-  JSON.stringify(root, function (this: unknown, field: string, value: unknown) {
-    const parent = paths.get(this);
-    const path = parent ? [...parent, Array.isArray(this) ? Number(field) : field] : [];
-    check(value, path);
-    if (typeof value === "object") paths.set(value, path);
-    return value;
-  });
 }

@@ -1,4 +1,5 @@
 import type { Logger } from "../../define/context.ts";
+import { mapFields } from "../../util/json.ts";
 import { MASK } from "../../util/mask.ts";
 import type { Secrets } from "./secrets.ts";
 
@@ -31,7 +32,7 @@ function maskValue(value: unknown, secrets: Secrets, ancestors: readonly object[
     if (Array.isArray(value)) return value.map(maskInner);
     const isError = value instanceof Error;
     if (!isError && "toJSON" in value && typeof value.toJSON === "function") return maskInner(value.toJSON());
-    const fields = Object.fromEntries(Object.entries(value).map(([field, item]) => [field, maskInner(item)]));
+    const fields = mapFields(value, maskInner);
     if (!isError) return fields;
     const error = new Error(secrets.mask(value.message), { cause: maskInner(value.cause) });
     return Object.assign(error, { name: value.name, stack: maskInner(value.stack) }, fields);

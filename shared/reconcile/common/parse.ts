@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { Resource } from "../../define/resource.ts";
 import { describeInexact, inexactIntegersOf } from "../../kube/inexact-integers.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import { formatPath, toJson } from "../../util/json.ts";
+import { formatPath, isEmpty, toJson, valueAt } from "../../util/json.ts";
 import { messageOf } from "../../util/text.ts";
 
 export type Parsed = { object: KubeObject; fault?: undefined } | { object?: undefined; fault: string };
@@ -37,21 +37,16 @@ export async function findInexactSpecField(resource: Resource, raw: KubeObject):
   let integers = inexactIntegersOf(raw).filter(({ path }) => path[0] === "spec");
   if (resource.external && integers.length > 0) {
     const named = resource.spec && (await z.parseAsync(resource.spec, raw.spec).catch(() => undefined));
-    integers = integers.filter(({ path }) => path.reduce(fieldOf, { spec: named }) !== undefined);
+    integers = integers.filter(({ path }) => valueAt({ spec: named }, path) !== undefined);
   }
   return integers[0] && describeInexact(integers[0].path, integers[0].digits);
-}
-
-function fieldOf(value: unknown, step: PropertyKey): unknown {
-  return Reflect.get(Object(value), step);
 }
 
 /** The paths in a valid spec that its schema does not name. A null or empty value there says nothing. */
 export async function unknownFields(resource: Resource, raw: KubeObject): Promise<string[]> {
   if (!resource.spec) return [];
-  const isEmpty = (value: unknown): boolean =>
-    value === null || (typeof value === "object" && Object.keys(value).length === 0);
-  const schema = withCatchall(resource.spec, z.unknown().refine(isEmpty, UNKNOWN), reportingCopies);
+  const saysNothing = (value: unknown): boolean => value === null || isEmpty(value);
+  const schema = withCatchall(resource.spec, z.unknown().refine(saysNothing, UNKNOWN), reportingCopies);
   const { error } = await z.safeParseAsync(schema, structuredClone(raw.spec ?? {}));
   const issues = error?.issues.filter(({ message }) => message === UNKNOWN) ?? [];
   return issues.map(({ path }) => formatPath(["spec", ...path]));
@@ -99,8 +94,7 @@ function withCatchall(schema: Schema, catchall: Schema, copies: WeakMap<Schema, 
     }
     Object.assign(changes, { shape, catchall: changes.catchall ?? catchall });
   }
-  const changed = Object.keys(changes).length > 0;
-  const copy = changed ? z.util.clone(schema, z.util.mergeDefs(source, changes)) : schema;
+  const copy = isEmpty(changes) ? schema : z.util.clone(schema, z.util.mergeDefs(source, changes));
   copies.set(schema, copy);
   return copy;
 }

@@ -1,10 +1,10 @@
 import type { Api } from "../../kube/api.ts";
-import { isApiError } from "../../kube/errors.ts";
+import { isServerErrorSaying } from "../../kube/errors.ts";
 import type { Kind, KubeObject } from "../../kube/types.ts";
 
 /** Whether an apply failed because the object's managedFields name a version that its CRD no longer has. */
 export function namesRetiredVersion(error: unknown): boolean {
-  return isApiError(error, 500) && error.message.includes("invalid group/version");
+  return isServerErrorSaying(error, /invalid group\/version/);
 }
 
 /**

@@ -1,7 +1,7 @@
 import { isApiError } from "../../kube/errors.ts";
 import { objectsIn } from "../../kube/inexact-integers.ts";
 import type { ApiRequest, Transport } from "../../kube/transport.ts";
-import { isObject, type JsonObject } from "../../util/json.ts";
+import { isObject, jsonOf, valueAt } from "../../util/json.ts";
 import { maskText, spellingsOf } from "../../util/mask.ts";
 
 /** kubectl's copy of what it applied, which on a Secret holds the values again. */
@@ -64,12 +64,7 @@ export class Secrets {
       if (bytes.toString("base64") !== encoded) this.#add(Buffer.from(encoded));
     }
     for (const text of leavesOf(secret.stringData)) this.#add(Buffer.from(text));
-    const { annotations } = (secret.metadata ?? {}) as { annotations?: JsonObject };
-    try {
-      this.learn(JSON.parse(String(annotations?.[LAST_APPLIED] ?? null)));
-    } catch {
-      // The annotation is not JSON, so it is no copy of a Secret.
-    }
+    this.learn(jsonOf(String(valueAt(secret, ["metadata", "annotations", LAST_APPLIED]) ?? null)));
   }
 
   /** A transport that learns from every Secret that passes through it, in either direction. */

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { appliedBy } from "../../define/identity.ts";
-import { below, type FieldSet, itemTest, membersOf } from "../../kube/managed-fields.ts";
+import { below, type FieldSet, itemTest, membersOf, memberValue } from "../../kube/managed-fields.ts";
 import type { KubeObject, ManagedFields } from "../../kube/types.ts";
-import { isObject } from "../../util/json.ts";
+import { mapFields } from "../../util/json.ts";
 
 /**
  * The object's managedFields with the earlier managers' records folded into our apply record, or `undefined` if they
@@ -64,30 +64,25 @@ function split(set: FieldSet, value: unknown, other: unknown): { inside?: FieldS
   if (value === undefined) return { outside: set };
   const members = membersOf(set);
   if (members.length === 0) return isDeepStrictEqual(value, other) ? { inside: set } : { outside: set };
+  const certain = withoutAmbiguousItems(value, members);
+  const otherCertain = withoutAmbiguousItems(other, members);
   let inside: FieldSet | undefined = "." in set ? { ".": {} } : undefined;
   let outside: FieldSet | undefined;
   for (const member of members) {
-    const parts = split(
-      below(set, member) ?? {},
-      memberValue(value, member, members),
-      memberValue(other, member, members),
-    );
+    const parts = split(below(set, member) ?? {}, memberValue(certain, member), memberValue(otherCertain, member));
     if (parts.inside) inside = { ...inside, [member]: parts.inside };
     if (parts.outside) outside = { ...outside, [member]: parts.outside };
   }
   return { inside, outside };
 }
 
-function memberValue(value: unknown, member: string, members: string[]): unknown {
-  if (member.startsWith("f:")) return isObject(value) ? value[member.slice(2)] : undefined;
-  // An item that leaves a key field to the server, such as a port's protocol, may fit someone else's item as well.
-  const isUnambiguous = (item: unknown): boolean => members.filter((each) => itemTest(each)(item)).length === 1;
-  return Array.isArray(value) ? value.filter(itemTest(member)).find(isUnambiguous) : undefined;
+/** An item that leaves a key field to the server, such as a port's protocol, may fit someone else's item as well. */
+function withoutAmbiguousItems(value: unknown, members: string[]): unknown {
+  if (!Array.isArray(value)) return value;
+  const tests = members.filter((member) => !member.startsWith("f:")).map(itemTest);
+  return value.filter((item) => tests.filter((test) => test(item)).length === 1);
 }
 
 export function union(one: FieldSet, other: FieldSet): FieldSet {
-  const members = new Set([...Object.keys(one), ...Object.keys(other)]);
-  return Object.fromEntries(
-    [...members].map((each) => [each, union(below(one, each) ?? {}, below(other, each) ?? {})]),
-  );
+  return mapFields({ ...one, ...other }, (_set, member) => union(below(one, member) ?? {}, below(other, member) ?? {}));
 }

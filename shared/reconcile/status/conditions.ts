@@ -1,4 +1,5 @@
 import type { Controller } from "../../define/controller.ts";
+import type { Resource } from "../../define/resource.ts";
 import type { ConditionInput } from "../../define/result.ts";
 import type { Condition, KubeObject } from "../../kube/types.ts";
 import { isObject, toJson } from "../../util/json.ts";
@@ -16,9 +17,14 @@ export function keepsReadyCondition(controller: Controller): boolean {
   return controller.condition === "Ready" && !controller.for.external;
 }
 
+/** The condition types that kubelatch keeps on a kind, for whichever of its controllers reports `Ready`. */
+export function kstatusTypes({ external }: Resource): string[] {
+  return external ? [] : ["Ready", "Reconciling", "Stalled"];
+}
+
 /** The condition types that kubelatch keeps on a controller's behalf. */
 export function reportedTypes(controller: Controller): string[] {
-  if (keepsReadyCondition(controller)) return ["Ready", "Reconciling", "Stalled"];
+  if (keepsReadyCondition(controller)) return kstatusTypes(controller.for);
   return controller.condition ? [controller.condition] : [];
 }
 

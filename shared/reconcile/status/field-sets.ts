@@ -1,12 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
-import { below, type FieldSet, itemTest, membersOf } from "../../kube/managed-fields.ts";
-import { isObject, type JsonObject } from "../../util/json.ts";
+import { allBelow, below, type FieldSet, itemTest, membersOf, memberValue } from "../../kube/managed-fields.ts";
+import { isObject, type JsonObject, mapFields, unlessEmpty } from "../../util/json.ts";
 
 // What server-side apply would work out from managedFields, for the times when a status cannot be left to it.
-
-function allBelow(sets: FieldSet[], member: string): FieldSet[] {
-  return sets.flatMap<FieldSet>((set) => below(set, member) ?? []);
-}
 
 /** The part of `live` that none of `sets` owns, or `undefined` if they own all of it. */
 export function unownedPart(live: unknown, sets: FieldSet[]): unknown {
@@ -15,14 +11,9 @@ export function unownedPart(live: unknown, sets: FieldSet[]): unknown {
   if (members.length === 0) return undefined;
   if (Array.isArray(live)) {
     const tests = members.map(itemTest);
-    const items = live.filter((item) => !tests.some((test) => test(item)));
-    return items.length > 0 ? items : undefined;
+    return unlessEmpty(live.filter((item) => !tests.some((test) => test(item))));
   }
-  const parts = Object.entries(live ?? {}).map(([field, value]) => {
-    return [field, unownedPart(value, allBelow(sets, `f:${field}`))];
-  });
-  const left = parts.filter(([, value]) => value !== undefined);
-  return left.length > 0 ? Object.fromEntries(left) : undefined;
+  return unlessEmpty(mapFields(live ?? {}, (value, field) => unownedPart(value, allBelow(sets, `f:${field}`))));
 }
 
 /** Whether going from `had` to `wanted` drops something that `set` owns, which an apply of ours would not remove. */
@@ -30,12 +21,9 @@ export function dropsAnyOf(set: FieldSet, had: unknown, wanted: unknown): boolea
   if (had === undefined) return false;
   const members = membersOf(set);
   if (members.length === 0) return wanted === undefined;
-  return members.some((member) => dropsAnyOf(below(set, member) ?? {}, valueAt(had, member), valueAt(wanted, member)));
-}
-
-function valueAt(value: unknown, member: string): unknown {
-  if (member.startsWith("f:")) return isObject(value) ? value[member.slice(2)] : undefined;
-  return Array.isArray(value) ? value.find(itemTest(member)) : undefined;
+  return members.some((member) =>
+    dropsAnyOf(below(set, member) ?? {}, memberValue(had, member), memberValue(wanted, member)),
+  );
 }
 
 /**
@@ -43,20 +31,16 @@ function valueAt(value: unknown, member: string): unknown {
  * `sets` are all the records of `live`. They tell which lists merge by key, and so may hold other people's items.
  */
 export function mergePatch(live: JsonObject, had: JsonObject, wanted: JsonObject, sets: FieldSet[]): JsonObject {
-  const changes: [string, unknown][] = [];
-  for (const field of Object.keys({ ...had, ...wanted })) {
-    const change = changeOf(live[field], had[field], wanted[field], allBelow(sets, `f:${field}`));
-    if (change !== undefined) changes.push([field, change]);
-  }
-  return Object.fromEntries(changes);
+  return mapFields({ ...had, ...wanted }, (_value, field) =>
+    changeOf(live[field], had[field], wanted[field], allBelow(sets, `f:${field}`)),
+  );
 }
 
 function changeOf(live: unknown, had: unknown, wanted: unknown, sets: FieldSet[]): unknown {
   if (wanted === undefined && isDeepStrictEqual(had, live)) return null;
   const inside = wanted ?? {};
   if (isObject(live) && isObject(inside) && wanted !== null) {
-    const patch = mergePatch(live, isObject(had) ? had : {}, inside, sets);
-    return Object.keys(patch).length > 0 ? patch : undefined;
+    return unlessEmpty(mergePatch(live, isObject(had) ? had : {}, inside, sets));
   }
   const theirs = Array.isArray(live) ? othersItems(live, [had ?? [], wanted ?? []].flat(), sets) : [];
   const next = theirs.length > 0 ? theirs.concat(wanted ?? []) : (wanted ?? null);

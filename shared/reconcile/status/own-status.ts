@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
 import { appliedBy } from "../../define/identity.ts";
-import { alreadyApplied, below, type FieldSet, membersOf, ownedPart } from "../../kube/managed-fields.ts";
+import { alreadyApplied, below, type FieldSet, hasMembers, ownedPart } from "../../kube/managed-fields.ts";
 import type { Condition, KubeObject, ManagedFields } from "../../kube/types.ts";
-import { isObject, type JsonObject, toJson } from "../../util/json.ts";
+import { filterFields, isEmpty, isObject, type JsonObject, omit, toJson, unlessEmpty } from "../../util/json.ts";
 import { union } from "../common/take-over.ts";
 import { conditionsOf } from "./conditions.ts";
 import { dropsAnyOf, mergePatch } from "./field-sets.ts";
-import { type Author, CONDITIONS, isBy, StatusRecords, statusSet } from "./records.ts";
+import { type Author, CONDITIONS, StatusRecords, statusSet } from "./records.ts";
 import { findRestore, type Restore } from "./restore.ts";
 
 /** One controller's share of a status. */
@@ -42,7 +42,7 @@ export class OwnStatus {
     this.#records = new StatusRecords(object, author);
     this.#restore = findRestore(object, this.#records, author);
 
-    const written = this.#partOf(this.#records.all.filter((record) => isBy(record, author.manager)));
+    const written = this.#partOf(this.#records.ours);
     const restored = this.#restore?.conditions ?? [];
     const declared = restored.filter(({ type }) => author.types.includes(type));
     this.own = { fields: written.fields, conditions: onePerType([...declared, ...written.conditions]) };
@@ -54,8 +54,7 @@ export class OwnStatus {
 
   /** The epoch time of our last write, or of anyone's if another manager has since taken all that we wrote. */
   get writtenAt(): number {
-    const { all } = this.#records;
-    const ours = all.filter((record) => isBy(record, this.#author.manager));
+    const { all, ours } = this.#records;
     return Math.max(...(ours.length > 0 ? ours : all).map(({ time = "" }) => Date.parse(time) || 0));
   }
 
@@ -107,10 +106,8 @@ export class OwnStatus {
     const { applied, keyed } = this.#records;
     const set = { ...statusSet(applied) };
     if (!isObject(this.#status.conditions)) delete set[CONDITIONS];
-    const hasFields = membersOf(set).length > 0;
-    if (hasFields ? !alreadyApplied(wanted.fields, this.#status, set) : Object.keys(wanted.fields).length > 0) {
-      return false;
-    }
+    const sameFields = hasMembers(set) ? alreadyApplied(wanted.fields, this.#status, set) : isEmpty(wanted.fields);
+    if (!sameFields) return false;
     if (!keyed) return sameConditions(this.#wholeList(wanted), conditionsOf(this.object));
     return sameConditions(byType(wanted.conditions), byType(this.#partOf(applied ? [applied] : []).conditions));
   }
@@ -131,7 +128,7 @@ export class OwnStatus {
     const patch = mergePatch(this.#status, this.#removable(wanted), wanted.fields, this.#records.all.map(statusSet));
     const conditions = this.#wholeList(wanted);
     if (!sameConditions(conditions, conditionsOf(this.object))) patch.conditions = conditions;
-    return Object.keys(patch).length > 0 ? patch : undefined;
+    return unlessEmpty(patch);
   }
 
   /**
@@ -159,8 +156,7 @@ export class OwnStatus {
     const { fields, conditions } = this.own;
     const replaced = new Set([...conditions, ...wanted.conditions].map(({ type }) => type));
     const list = [...conditionsOf(this.object).filter(({ type }) => !replaced.has(type)), ...wanted.conditions];
-    const others = Object.entries(this.#status).filter(([field]) => !(field in fields));
-    return { ...Object.fromEntries(others), conditions: list, ...wanted.fields };
+    return { ...omit(this.#status, Object.keys(fields)), conditions: list, ...wanted.fields };
   }
 
   #isShared(wanted: Share): boolean {
@@ -174,15 +170,15 @@ export class OwnStatus {
   /** The fields that go if `wanted` leaves them out. */
   #removable(wanted: Wanted): JsonObject {
     if (!this.#isShared(wanted)) return this.share.fields;
-    const cleared = Object.entries(this.share.fields).filter(([field]) => wanted.cleared?.includes(field));
-    return { ...this.own.fields, ...Object.fromEntries(cleared) };
+    const cleared = filterFields(this.share.fields, (_value, field) => wanted.cleared?.includes(field));
+    return { ...this.own.fields, ...cleared };
   }
 
   /** What these records own. An atomic list records no owner for each condition, so there it goes by type. */
   #partOf(records: ManagedFields[]): Share {
     const set = records.map(statusSet).reduce(union, {});
     const others = this.#records.all.filter((record) => !records.includes(record)).map(statusSet);
-    const owned = membersOf(set).length > 0 ? ownedPart(this.#status, set, others) : {};
+    const owned = hasMembers(set) ? ownedPart(this.#status, set, others) : {};
     const fields = { ...(owned as JsonObject) };
     if (Array.isArray(fields.conditions)) delete fields.conditions;
     if (this.#records.keyed) return { fields, conditions: conditionsOf({ status: owned }) };
@@ -204,7 +200,7 @@ export class OwnStatus {
 export function findConflict(object: KubeObject, fields: JsonObject, manager: string): string | undefined {
   const find = (ours: unknown, live: unknown, set: FieldSet | undefined, path: string): string | undefined => {
     if (!set || ours === undefined) return undefined;
-    if (membersOf(set).length === 0) return isDeepStrictEqual(ours, live) ? undefined : path;
+    if (!hasMembers(set)) return isDeepStrictEqual(ours, live) ? undefined : path;
     if (!isObject(ours) || !isObject(live)) return undefined;
     const paths = Object.keys(ours).map((field) =>
       find(ours[field], live[field], below(set, `f:${field}`), `${path}.${field}`),
@@ -212,7 +208,7 @@ export function findConflict(object: KubeObject, fields: JsonObject, manager: st
     return paths.find(Boolean);
   };
   const theirs = statusSet(appliedBy(object.metadata, manager, "status"));
-  return membersOf(theirs).length > 0 ? find(fields, object.status, theirs, "status") : undefined;
+  return hasMembers(theirs) ? find(fields, object.status, theirs, "status") : undefined;
 }
 
 /** A stored list can hold a type twice, and an apply that repeated it would be refused. */
@@ -230,5 +226,5 @@ function sameConditions(one: Condition[], other: Condition[]): boolean {
 
 /** Built-in kinds store an empty message as none, and an unset time as null. */
 function withoutBlanks(condition: Condition): object {
-  return Object.fromEntries(Object.entries(condition).filter(([, value]) => value !== "" && value !== null));
+  return filterFields(condition, (value) => value !== "" && value !== null);
 }

@@ -1,5 +1,5 @@
 import type { Resource } from "../../define/resource.ts";
-import { below, type FieldSet, itemTest, membersOf } from "../../kube/managed-fields.ts";
+import { allBelow, below, type FieldSet, hasMembers, itemTest, membersOf } from "../../kube/managed-fields.ts";
 import type { Condition, KubeObject, ManagedFields } from "../../kube/types.ts";
 
 /** The controller on whose behalf a status is read and written. */
@@ -30,6 +30,8 @@ export function isBy(record: ManagedFields, manager: string): boolean {
 /** The records in an object's managedFields that own some of its status. */
 export class StatusRecords {
   readonly all: ManagedFields[];
+  /** The records of our applies and patches. */
+  readonly ours: ManagedFields[];
   /** The record of our applies. */
   readonly applied: ManagedFields | undefined;
   /** Whether the conditions merge by type. Any other list is replaced whole by whoever writes it. */
@@ -37,10 +39,11 @@ export class StatusRecords {
 
   constructor(object: KubeObject, { manager, resource }: Author) {
     this.all = object.metadata.managedFields?.filter((record) => below(record.fieldsV1, "f:status")) ?? [];
+    this.ours = this.all.filter((record) => isBy(record, manager));
     this.applied = this.all.find((record) => record.manager === manager && record.operation === "Apply");
-    const lists = this.all.flatMap<FieldSet>((record) => below(statusSet(record), CONDITIONS) ?? []);
+    const lists = allBelow(this.all.map(statusSet), CONDITIONS);
     // With no record to tell, our own CRDs are known to merge them.
-    this.keyed = lists.length === 0 ? !resource.external : lists.some((list) => membersOf(list).length > 0);
+    this.keyed = lists.length === 0 ? !resource.external : lists.some(hasMembers);
   }
 
   /** Whether a record owns any part of a condition. */
@@ -52,7 +55,7 @@ export class StatusRecords {
   owns(record: ManagedFields | undefined, condition: Condition): boolean {
     const set = this.#setOf(record, condition);
     if (!set) return false;
-    if (membersOf(set).length === 0) return true;
+    if (!hasMembers(set)) return true;
     return CONDITION_FIELDS.every((field) => !condition[field] || `f:${field}` in set);
   }
 

@@ -1,9 +1,9 @@
 import type { Failure } from "../../define/controller-options.ts";
 import type { ConditionInput, Result } from "../../define/result.ts";
 import type { Api } from "../../kube/api.ts";
-import { isApiError } from "../../kube/errors.ts";
+import { isApiError, isTooLarge } from "../../kube/errors.ts";
 import type { Condition, KubeObject } from "../../kube/types.ts";
-import type { JsonObject } from "../../util/json.ts";
+import { isEmpty, type JsonObject, omit } from "../../util/json.ts";
 import { settleAll } from "../../util/settle.ts";
 import { messageOf, truncate } from "../../util/text.ts";
 import type { Pass } from "../common/pass-input.ts";
@@ -19,7 +19,7 @@ import { type PassEvent, recordEvent } from "./events.ts";
 import { hasRecovered, markFailure, RECOVERED } from "./failure-marks.ts";
 import { findConflict } from "./own-status.ts";
 import { checkResult } from "./result.ts";
-import { isTooLarge, StatusRefused, StatusWriter, type WriteOptions } from "./writer.ts";
+import { StatusRefused, StatusWriter, type WriteOptions } from "./writer.ts";
 
 /** A failure is retried anyway, so reporting one does not wait long for a failing API server. */
 const FAILURE_OUTAGE_LIMIT = 1000;
@@ -222,7 +222,7 @@ export class Reporter {
   async #writeFailure(api: Api, report: Report): Promise<void> {
     const { controller, log } = this.#pass;
     const earlier = this.earlierFields();
-    const options = { outageLimit: FAILURE_OUTAGE_LIMIT, resends: Object.keys(earlier).length > 0 };
+    const options = { outageLimit: FAILURE_OUTAGE_LIMIT, resends: !isEmpty(earlier) };
     const tryToWrite = async (each: Report): Promise<StatusRefused | undefined> => {
       try {
         await this.#write(api, each, options);
@@ -272,8 +272,4 @@ export class Reporter {
     const wanted = { fields, conditions: [...reported, ...returned], complete: report.complete ?? false, cleared };
     await this.#status.write(api, wanted, { ...options, last: true });
   }
-}
-
-function omit(fields: JsonObject, names: readonly string[]): JsonObject {
-  return Object.fromEntries(Object.entries(fields).filter(([name]) => !names.includes(name)));
 }

@@ -1,8 +1,8 @@
 import type * as z from "zod";
-import { below, membersOf } from "../../kube/managed-fields.ts";
+import { below, hasMembers, membersOf } from "../../kube/managed-fields.ts";
 import type { Condition, KubeObject, ManagedFields } from "../../kube/types.ts";
-import { isObject, type JsonObject } from "../../util/json.ts";
-import { conditionsOf } from "./conditions.ts";
+import { filterFields, isObject, type JsonObject } from "../../util/json.ts";
+import { conditionsOf, kstatusTypes } from "./conditions.ts";
 import { unownedPart } from "./field-sets.ts";
 import { type Author, CONDITIONS, isBy, type StatusRecords, statusSet } from "./records.ts";
 
@@ -51,7 +51,7 @@ export function findRestore(object: KubeObject, records: StatusRecords, author: 
   const conditions = conditionsOf(object);
 
   // Without conditionTypes any condition could be ours, unless the app has other controllers to claim it.
-  const reported = resource.external ? [] : ["Ready", "Reconciling", "Stalled"];
+  const reported = kstatusTypes(resource);
   const declaresTypes = types.some((type) => !reported.includes(type) && type !== signature[0]);
   const takesAnyType = confidence !== "possible" && records.keyed && siblings.length === 0 && !declaresTypes;
   const mayBeOurs = (condition: Condition): boolean => {
@@ -133,11 +133,11 @@ function fieldsOf(
 ): JsonObject {
   const schema = (resource.status as z.ZodObject | undefined)?._zod.def;
   const takesAnyField = confidence !== "possible" && (!schema?.shape || schema.catchall !== undefined);
-  const mayBeOurs = ([field, value]: [string, unknown]): boolean => {
+  const mayBeOurs = (value: unknown, field: string): boolean => {
     if (field === "conditions" && Array.isArray(value)) return false;
     if (!resource.external) return field !== "observedGeneration";
     return takesAnyField || Object.hasOwn(schema?.shape ?? {}, field);
   };
-  const sets = others.map(statusSet).filter((set) => membersOf(set).length > 0);
-  return Object.fromEntries(Object.entries(unownedPart(status, sets) ?? {}).filter(mayBeOurs));
+  const sets = others.map(statusSet).filter(hasMembers);
+  return filterFields(unownedPart(status, sets) ?? {}, mayBeOurs);
 }

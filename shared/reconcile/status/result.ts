@@ -4,7 +4,7 @@ import { parseDuration } from "../../util/duration.ts";
 import { isObject, type JsonObject, toJson } from "../../util/json.ts";
 import { messageOf } from "../../util/text.ts";
 import type { Requeue } from "../common/outcome.ts";
-import { reportedTypes } from "./conditions.ts";
+import { kstatusTypes, reportedTypes } from "./conditions.ts";
 
 const RESULT_FIELDS = ["status", "conditions", "pending", "requeueAfter", "requeueAt"];
 
@@ -40,10 +40,7 @@ function checkConditions(controller: Controller, conditions: readonly ConditionI
   const types = conditions.map(({ type }) => type);
   const repeated = types.find((type, index) => types.indexOf(type) !== index);
   if (repeated) throw invalid(`conditions holds ${repeated} twice`);
-  const reserved = [
-    ...reportedTypes(controller),
-    ...(controller.for.external ? [] : ["Ready", "Reconciling", "Stalled"]),
-  ];
+  const reserved = [...reportedTypes(controller), ...kstatusTypes(controller.for)];
   const taken = types.find((type) => reserved.includes(type));
   if (taken) throw invalid(`kubelatch keeps the ${taken} condition itself. Return pending, or throw, to change it`);
 }

@@ -1,5 +1,5 @@
 import type { Api } from "../../kube/api.ts";
-import { isApiError, isConnectionError } from "../../kube/errors.ts";
+import { isApiError, isConnectionError, isServerErrorSaying, isTooLarge } from "../../kube/errors.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import type { JsonObject } from "../../util/json.ts";
 import { retry, retryDelay } from "../../util/retry.ts";
@@ -172,25 +172,15 @@ export class StatusWriter {
   }
 }
 
-// The API server answers all of the following with a 500, though none of them will clear by itself.
-
 /** What we sent has a field that the CRD does not declare, or declares with another type. */
 function isMistyped(error: unknown): boolean {
-  return isApiError(error, 500) && error.message.includes("typed patch object");
+  return isServerErrorSaying(error, /typed patch object/);
 }
 
 /** What is stored cannot be merged with anything: it no longer fits the schema, or its managedFields are unusable. */
 function cannotMerge(error: unknown): boolean {
-  if (namesRetiredVersion(error)) return true;
-  return (
-    isApiError(error, 500) && /typed live object|failed to (convert|merge|prune|create manager)/.test(error.message)
-  );
-}
-
-/** The limits are those of a request's body, of etcd's client and of etcd. */
-export function isTooLarge(error: unknown): boolean {
-  if (isApiError(error, 413)) return true;
-  return isApiError(error, 500) && /request is too large|message larger than max/.test(error.message);
+  const unmergeable = /typed live object|failed to (convert|merge|prune|create manager)/;
+  return namesRetiredVersion(error) || isServerErrorSaying(error, unmergeable);
 }
 
 function isRefusal(error: unknown): boolean {
