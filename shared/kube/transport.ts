@@ -21,7 +21,8 @@ export interface ApiRequest {
 
 /**
  * Sends requests to the API server. A reply outside 2xx rejects with an `ApiError`, and no reply with a `ConnectionError`.
- * Rate limits, tracing and test faults are wrappers around a Transport.
+ * Rate limits, tracing and test faults are wrappers around a Transport. A wrapper spreads the one that it wraps, so
+ * the members must be own properties.
  */
 export interface Transport {
   /** The server's URL, for messages. */

@@ -54,9 +54,7 @@ function idsOf({ traceparent }: Carrier): TraceIds | undefined {
 /** A span holds no body and no reply, since either may be a Secret. */
 function traceRequests(transport: Transport, tracer: Tracer, pass: Context): Transport {
   return {
-    server: transport.server,
-    stream: (request) => transport.stream(request),
-    close: () => transport.close(),
+    ...transport,
     async request<T>(request: ApiRequest): Promise<T> {
       const { method, path } = request;
       const parent = trace.getSpan(context.active()) ? context.active() : pass;

@@ -5,12 +5,13 @@ import type { Resource } from "../define/resource.ts";
 import { pathOf } from "../kube/api.ts";
 import { isApiError } from "../kube/errors.ts";
 import { apiVersionOf, type KubeObject } from "../kube/types.ts";
+import { isObject } from "../util/json.ts";
+import type { Boundary } from "./boundary.ts";
 import { Children, isTerminatingNamespace } from "./children/children.ts";
 import { deleteObject, patchObject, requireUnchanged } from "./children/edits.ts";
 import { PassEnded } from "./common/outcome.ts";
 import { unknownFields } from "./common/parse.ts";
-import type { Pass } from "./common/pass-input.ts";
-import { allTyped, createReader, typed } from "./common/reader.ts";
+import { allTyped, createReader, typed, warnIfInvalid } from "./common/reader.ts";
 import type { Scope } from "./common/scope.ts";
 import { applyMetadata } from "./primary.ts";
 import type { Reporter } from "./status/reporter.ts";
@@ -42,10 +43,20 @@ class ContextGetters {
 }
 
 /** The `ctx` of one pass. Its methods do not use `this`, so they can be destructured. */
-export function createContext(pass: Pass, scope: Scope, primary: KubeObject, reporter: Reporter): Context {
+export function createContext(boundary: Boundary, scope: Scope, primary: KubeObject, reporter: Reporter): Context {
+  const { pass } = boundary;
   const { controller, identity } = pass;
   const home = primary.metadata.namespace;
   const children = new Children(pass, scope, primary);
+
+  /** Checks the children that the controller has handed over. */
+  function checkChildren(kind: Resource, inputs: readonly unknown[]): void {
+    for (const input of inputs) {
+      // A child's status is never sent, and is there only when a reading of the child is passed back in.
+      if (isObject(input)) boundary.checkInput(`cannot write a ${kind.kind}`, kind, { ...input, status: undefined });
+    }
+    requireOwns(controller, kind);
+  }
 
   /** A fresh reading of an object that the controller may change, or `undefined` if it is gone or replaced. */
   async function readForChange(
@@ -81,10 +92,10 @@ export function createContext(pass: Pass, scope: Scope, primary: KubeObject, rep
     list,
     async owned(kind, where = {}) {
       requireOwns(controller, kind);
-      return allTyped(kind, await children.owned(kind, where));
+      return warnIfInvalid(pass.log, kind, await allTyped(kind, await children.owned(kind, where)));
     },
     async apply(kind, object, options = {}) {
-      requireOwns(controller, kind);
+      checkChildren(kind, [object]);
       const desired = children.prepare(kind, object, options);
       try {
         return await typed(kind, await children.apply(desired, options));
@@ -97,15 +108,16 @@ export function createContext(pass: Pass, scope: Scope, primary: KubeObject, rep
       }
     },
     async ensure(kind, object, options = {}) {
-      requireOwns(controller, kind);
+      checkChildren(kind, [object]);
       const live = await children.ensure(children.prepare(kind, object, options), options);
       return live && typed(kind, live);
     },
     async sync(kind, objects, options = {}) {
-      requireOwns(controller, kind);
+      checkChildren(kind, objects);
       return allTyped(kind, await children.sync(kind, objects, options));
     },
     async patch(kind, object, patch, options = {}) {
+      boundary.checkInput(`cannot patch a ${kind.kind}`, kind, patch);
       const live = await readForChange(kind, object, "patch", options);
       if (!live) return undefined;
       const patched = await patchObject(scope, kind, live, patch, { ...options, manager: identity.manager });
@@ -120,6 +132,7 @@ export function createContext(pass: Pass, scope: Scope, primary: KubeObject, rep
       await children.release(kind, object);
     },
     async applyMetadata({ labels, annotations }) {
+      boundary.checkInput("cannot write the metadata", controller.for, { labels, annotations });
       requireAccess(controller, controller.for, "patch");
       try {
         reporter.notice(await applyMetadata(pass, scope.api, reporter.object, { labels, annotations }));
@@ -140,11 +153,16 @@ export function createContext(pass: Pass, scope: Scope, primary: KubeObject, rep
       }
     },
 
-    // A failed save ends the pass even if the controller catches it, since nothing may act on unsaved progress.
-    saveStatus: (partial) => reporter.save(scope.api, partial).catch((error: Error) => scope.end(error)),
+    async saveStatus(partial = {}) {
+      try {
+        await reporter.save(scope.api, partial);
+      } catch (error) {
+        // Nothing may act on progress that was not saved, so the pass ends even if the controller catches this.
+        scope.end(error as Error);
+      }
+    },
     unknownFields: () => unknownFields(controller.for, primary),
-    event: ({ type, reason, message, once }) =>
-      reporter.addEvent({ type, reason, message, onceFor: once ? [message] : undefined }),
+    event: (event) => reporter.addControllerEvent(event),
     log: pass.log,
     attempt: pass.attempt,
     dryRun: pass.dryRun ?? false,

@@ -40,7 +40,7 @@ export async function runPass(input: Pass): Promise<Outcome> {
   const boundary = new Boundary(input);
   const { pass } = boundary;
   const scope = openScope(pass);
-  const reporter = new Reporter(pass);
+  const reporter = new Reporter(pass, boundary);
   let outcome: Outcome;
   try {
     const result = await scope.run(() => callController(boundary, scope, reporter));
@@ -88,7 +88,7 @@ async function callController(
   let raw = found;
   if (controller.takeOver && !leaving) raw = reporter.begin(await takeOver(pass, scope, found));
   const { object, fault } = await parsePrimary(controller.for, raw);
-  const ctx = boundary.guardContext(createContext(pass, scope, raw, reporter), scope);
+  const ctx = createContext(boundary, scope, raw, reporter);
   if (leaving) return finalize(boundary, object ?? { ...structuredClone(raw), spec: undefined }, ctx);
 
   if (!object) throw new TerminalError("InvalidSpec", fault);

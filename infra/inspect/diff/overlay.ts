@@ -32,8 +32,8 @@ interface List {
  * The cluster as it would be if dry runs were real. Each object is read once, so that nobody else's edit mixes with
  * ours, and later requests see it with the writes so far.
  */
-export class Overlay implements Transport {
-  readonly server: string;
+export class Overlay {
+  readonly transport: Transport;
   /** The events that would be recorded, by name. */
   readonly events = new Map<string, WouldRecord>();
   readonly #inner: Transport;
@@ -43,7 +43,7 @@ export class Overlay implements Transport {
   /** `inner` must make every write a dry run. */
   constructor(inner: Transport) {
     this.#inner = inner;
-    this.server = inner.server;
+    this.transport = { ...inner, request: <T>(request: ApiRequest) => this.#request<T>(request) };
   }
 
   /** The objects that a write has touched. */
@@ -51,7 +51,7 @@ export class Overlay implements Transport {
     return [...this.#entries.values()].filter(({ live, current }) => live !== current);
   }
 
-  async request<T>(request: ApiRequest): Promise<T> {
+  async #request<T>(request: ApiRequest): Promise<T> {
     const place = placeOf(request.path);
     if (place?.group === EVENT.group && request.method !== "GET") return this.#recordEvent(request) as Promise<T>;
     if (!place || (request.method === "GET" && place.subresource)) return this.#inner.request(request);
@@ -67,12 +67,6 @@ export class Overlay implements Transport {
     this.#writing = write.catch(() => {});
     return structuredClone(await write) as T;
   }
-
-  stream<T>(request: ApiRequest): Promise<AsyncIterable<T>> {
-    return this.#inner.stream(request);
-  }
-
-  close(): void {}
 
   /** Whether a primary, or an object that would be written, has changed in the cluster since it was read. */
   async isOutdated(primaries: string[]): Promise<boolean> {

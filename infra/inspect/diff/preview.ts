@@ -5,7 +5,6 @@ import { identityOf } from "../../../shared/define/identity.ts";
 import { readAppSettings, secretValuesOf } from "../../../shared/define/variables.ts";
 import type { Settings } from "../../../shared/hosts/settings.ts";
 import { type Address, pathOf } from "../../../shared/kube/api.ts";
-import { isApiError } from "../../../shared/kube/errors.ts";
 import type { Transport } from "../../../shared/kube/transport.ts";
 import type { HostLogger } from "../../../shared/observe/log.ts";
 import { formatKey, type Outcome } from "../../../shared/reconcile/common/outcome.ts";
@@ -56,7 +55,8 @@ export async function preview(options: PreviewOptions): Promise<Preview> {
   for (let tries = 1; ; tries++) {
     const overlay = new Overlay(transport);
     const outcomes: [Controller, Outcome][] = [];
-    for (const controller of controllers) outcomes.push([controller, await passOf(controller, overlay, options)]);
+    for (const controller of controllers)
+      outcomes.push([controller, await passOf(controller, overlay.transport, options)]);
 
     const mask = (text: string): string => secrets.mask(text);
     const passes = outcomes.map(([{ name }, outcome]) => summarise(name, outcome, mask));
@@ -94,8 +94,8 @@ async function passOf(controller: Controller, transport: Transport, options: Pre
     dryRun: true,
     now: () => Date.now(),
   });
-  const { error, stack } = outcome.details ?? {};
-  if (outcome.type === "retry" && !isApiError(error)) log.error({ stack }, "the pass threw");
+  const { refused, stack } = outcome.details ?? {};
+  if (outcome.type === "retry" && !refused) log.error({ stack }, "the pass threw");
   return outcome;
 }
 

@@ -5,7 +5,9 @@ import {
   inexactIntegersOf,
   MANY_DIGITS,
   mayBeRounded,
+  objectsIn,
 } from "../../kube/inexact-integers.ts";
+import type { ApiRequest, Transport } from "../../kube/transport.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { formatPath, type JsonPath, visit } from "../../util/json.ts";
 import { formatKey } from "./outcome.ts";
@@ -39,12 +41,24 @@ export class IntegerGuard {
     });
   }
 
-  /** Throws if a request would send back a rounded integer, as a status write may with what was there before. */
-  checkBody(body: unknown): void {
-    if (this.#sources.size === 0) return;
-    visit(body, (value, path) => {
-      if (typeof value === "number") this.#refuseRounded("cannot write", value, path);
-    });
+  /**
+   * A transport that learns from every reply. It refuses a request that would send a rounded integer back, as a status
+   * write may with what was there before.
+   */
+  watch(inner: Transport): Transport {
+    return {
+      ...inner,
+      request: async <T>(request: ApiRequest) => {
+        if (this.#sources.size > 0) {
+          visit(request.body, (value, path) => {
+            if (typeof value === "number") this.#refuseRounded("cannot write", value, path);
+          });
+        }
+        const reply = await inner.request<T>(request);
+        for (const object of objectsIn(reply)) this.learn(object);
+        return reply;
+      },
+    };
   }
 
   #refuseRounded(what: string, value: string | number, path: JsonPath): void {

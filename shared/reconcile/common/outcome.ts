@@ -64,8 +64,8 @@ export interface OutcomeDetails {
   /** The message of what was thrown, if anything was. Like `stack`, it is masked and short enough to log. */
   why?: string | undefined;
   stack?: string | undefined;
-  /** A stand-in for what was thrown, with its name and those two texts. */
-  error?: Error | undefined;
+  /** Whether what was thrown is a refusal by the API server, whose stack says nothing about the controller. */
+  refused?: boolean | undefined;
 }
 
 /** A host's hold on a key, for the length of one pass. */

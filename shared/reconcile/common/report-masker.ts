@@ -63,8 +63,7 @@ export class ReportMasker {
     const stack = rawStack && abridge(this.#secrets.mask(String(rawStack)), LONGEST_STACK);
     const stallsAs = stallReason(thrown);
     const reason = stallsAs === undefined ? "Retrying" : this.maskReason(stallsAs);
-    const error = Object.assign(new Error(why), { name: isApiError(thrown) ? "ApiError" : "Error", stack });
-    return { why, stack, reason, error };
+    return { why, stack, reason, refused: isApiError(thrown) };
   }
 
   /**

@@ -12,7 +12,7 @@ export class Scope {
   readonly #writes = new Set<Promise<unknown>>();
   readonly #deadline: number;
   readonly #timeoutError: () => Error;
-  #ended: { reason: Error } | undefined;
+  #endReason: Error | undefined;
   #interrupt: ((reason: Error) => void) | undefined;
   /** Made on demand: a signal costs more than the rest of a scope, and many scopes need none. */
   #aborter: AbortController | undefined;
@@ -21,17 +21,12 @@ export class Scope {
     this.#lease = lease;
     this.#deadline = Date.now() + timeout;
     this.#timeoutError = timeoutError;
-    this.api = new Api({
-      server: transport.server,
-      request: <T>(request: ApiRequest) => this.#send<T>(transport, request),
-      stream: (request) => transport.stream({ ...request, signal: this.signal }),
-      close: () => {},
-    });
+    this.api = new Api({ ...transport, request: <T>(request: ApiRequest) => this.#send<T>(transport, request) });
   }
 
   get signal(): AbortSignal {
     this.#aborter ??= new AbortController();
-    if (this.#ended) this.#aborter.abort(this.#ended.reason);
+    if (this.#endReason) this.#aborter.abort(this.#endReason);
     return this.#aborter.signal;
   }
 
@@ -61,14 +56,14 @@ export class Scope {
   }
 
   #stop(reason: Error): void {
-    if (this.#ended) return;
-    this.#ended = { reason };
+    if (this.#endReason) return;
+    this.#endReason = reason;
     this.#interrupt?.(reason);
     this.#aborter?.abort(reason);
   }
 
   #requireOpen(): void {
-    if (this.#ended) throw this.#ended.reason;
+    if (this.#endReason) throw this.#endReason;
     if (!this.#lease.held()) this.end(leaseLost());
     if (Date.now() > this.#deadline) this.end(this.#timeoutError());
   }

@@ -70,11 +70,9 @@ export class Secrets {
   /** A transport that learns from every Secret that passes through it, in either direction. */
   watch(inner: Transport): Transport {
     return {
-      server: inner.server,
+      ...inner,
       request: <T>(request: ApiRequest) =>
         SECRETS_PATH.test(request.path) ? this.#request<T>(inner, request) : inner.request<T>(request),
-      stream: (request) => inner.stream(request),
-      close: () => inner.close(),
     };
   }
 

@@ -1,3 +1,4 @@
+import type { EventInput } from "../../define/context.ts";
 import type { Failure } from "../../define/controller-options.ts";
 import type { ConditionInput, Result } from "../../define/result.ts";
 import type { Api } from "../../kube/api.ts";
@@ -7,6 +8,7 @@ import { isEmpty, type JsonObject, omit } from "../../util/json.ts";
 import { settleAll } from "../../util/settle.ts";
 import { messageOf, truncate } from "../../util/text.ts";
 import type { Pass } from "../common/pass-input.ts";
+import type { ReportMasker } from "../common/report-masker.ts";
 import {
   completeCondition,
   conditionsFor,
@@ -18,7 +20,6 @@ import {
 import { type PassEvent, recordEvent } from "./events.ts";
 import { hasRecovered, markFailure, RECOVERED } from "./failure-marks.ts";
 import { findConflict } from "./own-status.ts";
-import { checkResult } from "./result.ts";
 import { StatusRefused, StatusWriter, type WriteOptions } from "./writer.ts";
 
 /** A failure is retried anyway, so reporting one does not wait long for a failing API server. */
@@ -40,18 +41,28 @@ interface Report extends Pick<Result<JsonObject>, "status" | "conditions"> {
   without?: string;
 }
 
+/** Checks and masks what a controller hands over to be reported. */
+interface ReportGuard {
+  readonly masker: ReportMasker;
+  checkResult(returned: unknown): Result<JsonObject>;
+}
+
 /** Shows on an object what one pass made of it, through its status and its events. */
 export class Reporter {
   readonly #pass: Pass;
+  readonly #guard: ReportGuard;
   readonly #events: PassEvent[] = [];
+  /** One may quote a value before the pass puts that in a Secret, so they are masked only when they are sent. */
+  readonly #controllerEvents: EventInput[] = [];
   #warning: PassEvent | undefined;
   #terminal = false;
   #writer: StatusWriter | undefined;
   /** The generation that was read, which is the one observed even if the spec has moved on since. */
   #generation: number | undefined;
-  #saving: Promise<unknown> = Promise.resolve();
+  #saving: Promise<void> = Promise.resolve();
 
-  constructor(pass: Pass) {
+  constructor(pass: Pass, guard: ReportGuard) {
+    this.#guard = guard;
     this.#pass = pass;
   }
 
@@ -104,18 +115,22 @@ export class Reporter {
     this.#events.push(event);
   }
 
+  addControllerEvent({ type, reason, message, once }: EventInput): void {
+    this.#controllerEvents.push({ type, reason, message: String(message), once });
+  }
+
   /** Merges over our fields in mid-pass. Calls take turns, so that each builds on the one before. */
   save(api: Api, partial: object): Promise<void> {
-    const saved = this.#saving.then(() => {
-      const { status: fields } = checkResult(this.#pass.controller, { status: partial });
+    const { status: fields } = this.#guard.checkResult({ status: partial });
+    // A field that is given as undefined is dropped from the status.
+    const named = Object.keys(partial);
+    this.#saving = this.#saving.then(() => {
       const { share, own } = this.#status.known;
-      const named = Object.keys(partial);
       const merged = { ...omit(share.fields, named), ...fields };
       const cleared = named.filter((field) => !(field in merged));
       return this.#status.write(api, { fields: merged, conditions: own.conditions, cleared });
     });
-    this.#saving = saved;
-    return saved;
+    return this.#saving;
   }
 
   async success(api: Api, result: Result<JsonObject>): Promise<void> {
@@ -159,13 +174,17 @@ export class Reporter {
   }
 
   get hasEvents(): boolean {
-    return this.#events.length > 0 || this.#warning !== undefined;
+    return this.#events.length > 0 || this.#controllerEvents.length > 0 || this.#warning !== undefined;
   }
 
   /** Records the pass's events. An event that the API server refuses does not stop the rest. */
   async sendEvents(api: Api): Promise<void> {
     const { identity } = this.#pass;
     const events = [...this.#events];
+    for (const input of this.#controllerEvents) {
+      const event = this.#guard.masker.maskNote(input);
+      events.push({ ...event, onceFor: event.once ? [event.message] : undefined });
+    }
     if (this.#warning) events.unshift(await markFailure(api, this.#pass, this.object, this.#warning, this.#terminal));
     await settleAll(events, (event) => recordEvent(api, identity, this.object, event), 1);
   }
@@ -185,7 +204,7 @@ export class Reporter {
       const earlier = { status: this.earlierFields(), conditions: this.earlierConditions() };
       const given = { ...earlier, object: structuredClone(this.object), now: new Date(now()) };
       const { reason, ...result } = controller.onFailure(failure, given) ?? {};
-      return { ...checkResult(controller, result), reason };
+      return { ...this.#guard.checkResult(result), reason: reason && this.#guard.masker.maskReason(reason) };
     } catch (error) {
       log.error({ error: messageOf(error) }, "onFailure failed");
       return {};
