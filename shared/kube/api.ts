@@ -184,6 +184,19 @@ export class Api {
     });
   }
 
+  /** A merge patch that is refused with a 409 if the object has changed since it was read as `live`. */
+  patchIfUnchanged(
+    kind: Kind,
+    live: KubeObject,
+    patch: { metadata?: object; status?: object },
+    manager: string,
+    subresource?: string,
+  ): Promise<KubeObject> {
+    const { name, namespace, resourceVersion } = live.metadata;
+    const metadata = { ...patch.metadata, resourceVersion };
+    return this.patch(kind, { name, namespace, subresource }, { ...patch, metadata }, manager);
+  }
+
   /** Already gone is success. `options` are Kubernetes' DeleteOptions. */
   async delete(kind: Kind, address: Address, options: object = {}): Promise<void> {
     try {

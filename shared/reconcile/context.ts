@@ -7,8 +7,18 @@ import { isApiError } from "../kube/errors.ts";
 import { apiVersionOf, type KubeObject } from "../kube/types.ts";
 import { isObject } from "../util/json.ts";
 import type { Boundary } from "./boundary.ts";
-import { Children, isTerminatingNamespace } from "./children/children.ts";
+import { prepareChild } from "./children/child-object.ts";
+import {
+  applyChild,
+  ensureChild,
+  isTerminatingNamespace,
+  ownedChildren,
+  releaseChild,
+  syncChildren,
+  whyNotOurs,
+} from "./children/children.ts";
 import { deleteObject, patchObject, requireUnchanged } from "./children/edits.ts";
+import { parentOf } from "./children/parent.ts";
 import { PassEnded } from "./common/outcome.ts";
 import { unknownFields } from "./common/parse.ts";
 import { allTyped, createReader, typed, warnIfInvalid } from "./common/reader.ts";
@@ -45,9 +55,9 @@ class ContextGetters {
 /** The `ctx` of one pass. Its methods do not use `this`, so they can be destructured. */
 export function createContext(boundary: Boundary, scope: Scope, primary: KubeObject, reporter: Reporter): Context {
   const { pass } = boundary;
-  const { controller, identity } = pass;
+  const { controller } = pass;
   const home = primary.metadata.namespace;
-  const children = new Children(pass, scope, primary);
+  const parent = parentOf(pass, scope, primary);
 
   /** Checks the children that the controller has handed over. */
   function checkChildren(kind: Resource, inputs: readonly unknown[]): void {
@@ -79,7 +89,7 @@ export function createContext(boundary: Boundary, scope: Scope, primary: KubeObj
     const live = found?.metadata.uid === expectedUid ? found : undefined;
     if (live || verb === "patch") requireUnchanged(scope, guard, live);
     if (!live || anyObject || !ownsKind) return live;
-    const refusal = await children.refusal(kind, live);
+    const refusal = await whyNotOurs(parent, kind, live);
     if (!refusal) return live;
     // There is nothing to delete if someone else's object merely has the name, or if the object is going anyway.
     if (verb === "delete" && (!uid || live.metadata.deletionTimestamp)) return undefined;
@@ -92,13 +102,13 @@ export function createContext(boundary: Boundary, scope: Scope, primary: KubeObj
     list,
     async owned(kind, where = {}) {
       requireOwns(controller, kind);
-      return warnIfInvalid(pass.log, kind, await allTyped(kind, await children.owned(kind, where)));
+      return warnIfInvalid(pass.log, kind, await allTyped(kind, await ownedChildren(parent, kind, where)));
     },
     async apply(kind, object, options = {}) {
       checkChildren(kind, [object]);
-      const desired = children.prepare(kind, object, options);
+      const desired = prepareChild(parent, kind, object, options);
       try {
-        return await typed(kind, await children.apply(desired, options));
+        return await typed(kind, await applyChild(parent, desired, options));
       } catch (error) {
         if (!primary.metadata.deletionTimestamp || !isTerminatingNamespace(error)) throw error;
         // The namespace would delete the child at once anyway, so act as if it were created and let finalize go on.
@@ -109,18 +119,18 @@ export function createContext(boundary: Boundary, scope: Scope, primary: KubeObj
     },
     async ensure(kind, object, options = {}) {
       checkChildren(kind, [object]);
-      const live = await children.ensure(children.prepare(kind, object, options), options);
+      const live = await ensureChild(parent, prepareChild(parent, kind, object, options), options);
       return live && typed(kind, live);
     },
     async sync(kind, objects, options = {}) {
       checkChildren(kind, objects);
-      return allTyped(kind, await children.sync(kind, objects, options));
+      return allTyped(kind, await syncChildren(parent, kind, objects, options));
     },
     async patch(kind, object, patch, options = {}) {
       boundary.checkInput(`cannot patch a ${kind.kind}`, kind, patch);
       const live = await readForChange(kind, object, "patch", options);
       if (!live) return undefined;
-      const patched = await patchObject(scope, kind, live, patch, { ...options, manager: identity.manager });
+      const patched = await patchObject(parent, kind, live, patch, options);
       return patched && typed(kind, patched);
     },
     async delete(kind, object, options = {}) {
@@ -129,7 +139,7 @@ export function createContext(boundary: Boundary, scope: Scope, primary: KubeObj
     },
     async release(kind, object) {
       requireOwns(controller, kind);
-      await children.release(kind, object);
+      await releaseChild(parent, kind, object);
     },
     async applyMetadata({ labels, annotations }) {
       boundary.checkInput("cannot write the metadata", controller.for, { labels, annotations });

@@ -11,7 +11,8 @@ import { formatDuration } from "../util/duration.ts";
 import type { JsonObject } from "../util/json.ts";
 import { messageOf } from "../util/text.ts";
 import { Boundary } from "./boundary.ts";
-import { Children, isTerminatingNamespace } from "./children/children.ts";
+import { adoptAll, isTerminatingNamespace } from "./children/children.ts";
+import { parentOf } from "./children/parent.ts";
 import { NameTaken, type Outcome, PassEnded } from "./common/outcome.ts";
 import { parsePrimary } from "./common/parse.ts";
 import type { Pass } from "./common/pass-input.ts";
@@ -102,7 +103,7 @@ async function callController(
  */
 async function takeOver(pass: Pass, scope: Scope, object: KubeObject): Promise<KubeObject> {
   if (!inherit(object, pass.controller.takeOver ?? [], pass.identity.manager, "status")) return object;
-  await new Children(pass, scope, object).adoptAll();
+  await adoptAll(parentOf(pass, scope, object));
   return takeOverStatus(pass, scope.api, object);
 }
 

@@ -4,8 +4,7 @@ import { isApiError } from "../kube/errors.ts";
 import { alreadyApplied, below } from "../kube/managed-fields.ts";
 import type { KubeObject } from "../kube/types.ts";
 import { filterFields, isEmpty } from "../util/json.ts";
-import { retry } from "../util/retry.ts";
-import { MAX_RACES } from "./children/edits.ts";
+import { retryRaces } from "./children/edits.ts";
 import { PassEnded } from "./common/outcome.ts";
 import type { Pass } from "./common/pass-input.ts";
 import { dropRetiredVersions, namesRetiredVersion } from "./common/retired-version.ts";
@@ -111,7 +110,7 @@ function edit(
       throw error;
     }
   };
-  return retry(attempt, { shouldRetry: (_error, failures) => overtaken && failures <= MAX_RACES, delay: () => 0 });
+  return retryRaces(attempt, () => overtaken);
 }
 
 async function readSame(pass: Pass, api: Api, object: KubeObject): Promise<KubeObject> {

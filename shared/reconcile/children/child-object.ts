@@ -1,12 +1,6 @@
 import type { SyncOptions } from "../../define/context.ts";
 import { TerminalError } from "../../define/errors.ts";
-import {
-  APPLIED_ANNOTATION,
-  CONTROLLER_LABEL,
-  type Identity,
-  OWNER_ANNOTATION,
-  OWNER_LABEL,
-} from "../../define/identity.ts";
+import { APPLIED_ANNOTATION, CONTROLLER_LABEL, OWNER_ANNOTATION, OWNER_LABEL } from "../../define/identity.ts";
 import type { InputMeta } from "../../define/resource.ts";
 import type { Kind, KubeObject, OwnerReference } from "../../kube/types.ts";
 import { hash } from "../../util/hash.ts";
@@ -22,6 +16,7 @@ import {
 } from "../../util/json.ts";
 import { formatKey } from "../common/outcome.ts";
 import { type Path, parsePaths, withoutPaths } from "./leave.ts";
+import type { Parent } from "./parent.ts";
 
 /** A child as it is sent. */
 export type Child = JsonObject & { metadata: InputMeta };
@@ -36,7 +31,7 @@ export interface Desired {
 
 export const isSecret = (kind: Kind): boolean => kind.kind === "Secret" && !kind.group;
 
-export function ownerLabels(identity: Identity, owner: KubeObject): Record<string, string> {
+export function ownerLabels({ identity, owner }: Parent): Record<string, string> {
   return { [CONTROLLER_LABEL]: identity.label, [OWNER_LABEL]: owner.metadata.uid };
 }
 
@@ -44,25 +39,30 @@ export function ownerReferenceTo({ apiVersion, kind, metadata }: KubeObject): Ow
   return { apiVersion, kind, name: metadata.name, uid: metadata.uid, controller: true, blockOwnerDeletion: true };
 }
 
+/** The owner references of `child` to anything but `owner`. */
+export function referencesToOthers(child: Child | KubeObject, owner: KubeObject): OwnerReference[] | undefined {
+  return child.metadata.ownerReferences?.filter(({ uid }) => uid !== owner.metadata.uid);
+}
+
 /** Gives a controller's input its namespace, our labels and annotations, and its owner reference. */
 export function prepareChild(
+  parent: Parent,
   kind: Kind,
   input: unknown,
-  identity: Identity,
-  owner: KubeObject,
   { ownerReference = true, leave: paths = [] }: SyncOptions,
 ): Desired {
   if (!isObject(input) || !isObject(input.metadata) || !input.metadata.name) {
     throw invalid(`a child ${kind.kind} needs metadata.name, the same on every pass`);
   }
   const { apiVersion: _apiVersion, kind: _kind, status: _status, ...given } = toJson(input as Child);
-  const { name, labels, finalizers, ownerReferences } = given.metadata;
-  const references = (ownerReferences ?? []).filter((reference) => reference.uid !== owner.metadata.uid);
+  const { owner } = parent;
+  const { name, labels, finalizers } = given.metadata;
+  const references = referencesToOthers(given, owner) ?? [];
   if (ownerReference) references.push(ownerReferenceTo(owner));
   const metadata = {
     name,
     namespace: namespaceOf(kind, given.metadata, owner, ownerReference),
-    labels: { ...labels, ...ownerLabels(identity, owner) },
+    labels: { ...labels, ...ownerLabels(parent) },
     finalizers: finalizers?.length ? finalizers : undefined,
     ownerReferences: unlessEmpty(references),
   };

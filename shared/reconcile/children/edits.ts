@@ -6,13 +6,14 @@ import { isObject, toJson } from "../../util/json.ts";
 import { retry } from "../../util/retry.ts";
 import { PassEnded } from "../common/outcome.ts";
 import type { Scope } from "../common/scope.ts";
+import type { Parent } from "./parent.ts";
 
 /** How often one call reads and writes again after a conflict. */
-export const MAX_RACES = 10;
+const MAX_RACES = 10;
 
 /** Runs `work` again at once if its write finds that the object was created, changed or replaced since its read. */
-export function retryRaces<T>(work: (races: number) => Promise<T>): Promise<T> {
-  return retry(work, { shouldRetry: (error, races) => isRace(error) && races <= MAX_RACES, delay: () => 0 });
+export function retryRaces<T>(work: (races: number) => Promise<T>, lostRace = isRace): Promise<T> {
+  return retry(work, { shouldRetry: (error, races) => lostRace(error) && races <= MAX_RACES, delay: () => 0 });
 }
 
 export function isRace(error: unknown): boolean {
@@ -49,26 +50,22 @@ export async function deleteObject(
 
 /** Merge-patches exactly this object. It is fenced by resourceVersion, as the server ignores a uid on a status. */
 export async function patchObject(
-  scope: Scope,
+  { scope, identity }: Parent,
   kind: Kind,
   seen: KubeObject,
   input: object,
-  options: Guard & { subresource?: string; manager: string },
+  options: Guard & { subresource?: string },
 ): Promise<KubeObject | undefined> {
   const patch = toJson(input) as { metadata?: object };
   if (!isObject(patch)) throw new Error("ctx.patch takes a merge patch, which is an object");
-  const { name, namespace, uid } = seen.metadata;
-  const address = { name, namespace, subresource: options.subresource };
   async function attempt(races: number): Promise<KubeObject | undefined> {
-    const live = races === 0 ? seen : await scope.api.get(kind, { name, namespace });
+    const live = races === 0 ? seen : await scope.api.get(kind, seen.metadata);
     requireUnchanged(scope, options, live);
-    if (live?.metadata.uid !== uid) return undefined;
+    if (live?.metadata.uid !== seen.metadata.uid) return undefined;
     if (alreadyPatched(patch, live)) return live;
-    const metadata = { ...patch.metadata, resourceVersion: live.metadata.resourceVersion };
-    return scope.api.patch(kind, address, { ...patch, metadata }, options.manager);
+    return scope.api.patchIfUnchanged(kind, live, patch, identity.manager, options.subresource);
   }
-  const shouldRetry = (error: unknown, races: number): boolean => isApiError(error, 404, 409) && races <= MAX_RACES;
-  return retry(attempt, { shouldRetry, delay: () => 0 });
+  return retryRaces(attempt, (error) => isApiError(error, 404, 409));
 }
 
 function alreadyPatched(patch: unknown, live: unknown): boolean {

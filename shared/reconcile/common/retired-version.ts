@@ -13,7 +13,7 @@ export function namesRetiredVersion(error: unknown): boolean {
  * throws all the records away. It answers 409 if the object has changed since it was read.
  */
 export function dropRetiredVersions(api: Api, kind: Kind, live: KubeObject, manager: string): Promise<KubeObject> {
-  const { resourceVersion, managedFields = [] } = live.metadata;
-  const moved = managedFields.map((record) => ({ ...record, apiVersion: live.apiVersion }));
-  return api.patch(kind, live.metadata, { metadata: { resourceVersion, managedFields: moved } }, manager);
+  const managedFields =
+    live.metadata.managedFields?.map((record) => ({ ...record, apiVersion: live.apiVersion })) ?? [];
+  return api.patchIfUnchanged(kind, live, { metadata: { managedFields } }, manager);
 }

@@ -135,9 +135,9 @@ export class StatusWriter {
 
   async #patch(api: Api, status: JsonObject | undefined, manager = this.#author.manager): Promise<void> {
     if (!status) return;
-    const { name, namespace, resourceVersion } = this.#known.object.metadata;
-    const address = { name, namespace, subresource: "status" };
-    this.#remember(await api.patch(this.#author.resource, address, { metadata: { resourceVersion }, status }, manager));
+    this.#remember(
+      await api.patchIfUnchanged(this.#author.resource, this.#known.object, { status }, manager, "status"),
+    );
   }
 
   /** Gives false if we may not patch the object itself, as with most external kinds. */
