@@ -1,6 +1,6 @@
-import { variablesOf } from "../../shared/define/variables.ts";
 import { SetupError } from "../../shared/util/setup-error.ts";
 import type { Target } from "./target.ts";
+import { variablesOf } from "./variables.ts";
 
 /** What one container does, which decides the variables that it gets. */
 export interface ContainerNeeds {

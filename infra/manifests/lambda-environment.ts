@@ -1,8 +1,8 @@
-import { variablesOf } from "../../shared/define/variables.ts";
 import { SetupError } from "../../shared/util/setup-error.ts";
 import { CLUSTER } from "./lambda-roles.ts";
 import { literal, ref, variable } from "./lambda-text.ts";
 import type { Target } from "./target.ts";
+import { variablesOf } from "./variables.ts";
 
 /** Lambda sets these, and refuses a function that does. */
 const RESERVED =

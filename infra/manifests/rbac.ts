@@ -1,6 +1,7 @@
-import { type Grant, includesKind, passGrants, watchedKinds } from "../../shared/define/access.ts";
+import { type Grant, grantsOf, includesKind } from "../../shared/define/access.ts";
 import type { App } from "../../shared/define/app.ts";
-import { EVENT } from "../../shared/kube/types.ts";
+import type { Controller } from "../../shared/define/controller.ts";
+import { EVENT, type Kind } from "../../shared/kube/types.ts";
 import { checkpointName } from "../../shared/sources/watch/checkpoint.ts";
 import { labelsOf, type ManifestFlags, metadataOf, type Target, targetOf } from "./target.ts";
 
@@ -105,4 +106,23 @@ function boundRole(
     { apiVersion: `${RBAC}/v1`, kind, metadata, rules },
     { apiVersion: `${RBAC}/v1`, kind: `${kind}Binding`, metadata, roleRef, subjects },
   ];
+}
+
+/** All that a controller's passes need: what its code may do, and what kubelatch does on its behalf. */
+function passGrants(controller: Controller): Grant[] {
+  const { for: resource, finalize, takeOver, owns } = controller;
+  const when = (needed: unknown, grant: Grant): Grant[] => (needed ? [grant] : []);
+  return [
+    ...grantsOf(controller),
+    { resource: EVENT, verbs: ["get", "create", "patch"] },
+    ...when(resource.statusSubresource, { resource, subresource: "status", verbs: ["patch"] }),
+    ...when(finalize || takeOver?.length, { resource, verbs: ["patch"] }),
+    // Some clusters ask for this of whoever sets blockOwnerDeletion on a child.
+    ...when(owns.length, { resource, subresource: "finalizers", verbs: ["update"] }),
+  ];
+}
+
+/** The kinds whose changes wake a controller. */
+function watchedKinds(controller: Controller): Kind[] {
+  return [controller.for, ...controller.owns, ...controller.watches.map(({ resource }) => resource)];
 }

@@ -1,8 +1,8 @@
 import type { App } from "../../shared/define/app.ts";
-import { variablesOf } from "../../shared/define/variables.ts";
 import { pickControllers, readSettings, type Settings } from "../../shared/hosts/settings.ts";
 import { isDnsLabel } from "../../shared/kube/names.ts";
 import { SetupError } from "../../shared/util/setup-error.ts";
+import { variablesOf } from "./variables.ts";
 
 /** The flags of `kubelatch manifests`, as they were typed. */
 export interface ManifestFlags {

@@ -1,4 +1,4 @@
-import { EVENT, type Kind, resourceName } from "../kube/types.ts";
+import { type Kind, resourceName } from "../kube/types.ts";
 import type { Controller } from "./controller.ts";
 import type { Verb } from "./controller-options.ts";
 import { TerminalError } from "./errors.ts";
@@ -14,7 +14,7 @@ export interface Grant {
 const READ = ["get", "list"] as const;
 
 /** All that a controller's code may do. Passes enforce it, so that missing RBAC shows on a laptop first. */
-function grantsOf(controller: Controller): Grant[] {
+export function grantsOf(controller: Controller): Grant[] {
   return [
     // Changing or deleting someone else's kind, such as a Namespace, has to be asked for.
     { resource: controller.for, verbs: controller.for.external ? READ : [...READ, "patch", "delete"] },
@@ -22,25 +22,6 @@ function grantsOf(controller: Controller): Grant[] {
     ...controller.watches.map(({ resource }) => ({ resource, verbs: READ })),
     ...controller.uses.map((use) => ({ ...use, verbs: use.verbs ?? READ })),
   ];
-}
-
-/** All that a controller's passes need: what its code may do, and what kubelatch does on its behalf. */
-export function passGrants(controller: Controller): Grant[] {
-  const { for: resource, finalize, takeOver, owns } = controller;
-  const when = (needed: unknown, grant: Grant): Grant[] => (needed ? [grant] : []);
-  return [
-    ...grantsOf(controller),
-    { resource: EVENT, verbs: ["get", "create", "patch"] },
-    ...when(resource.statusSubresource, { resource, subresource: "status", verbs: ["patch"] }),
-    ...when(finalize || takeOver?.length, { resource, verbs: ["patch"] }),
-    // Some clusters ask for this of whoever sets blockOwnerDeletion on a child.
-    ...when(owns.length, { resource, subresource: "finalizers", verbs: ["update"] }),
-  ];
-}
-
-/** The kinds whose changes wake a controller. */
-export function watchedKinds(controller: Controller): Kind[] {
-  return [controller.for, ...controller.owns, ...controller.watches.map(({ resource }) => resource)];
 }
 
 export function includesKind(resources: readonly Kind[], resource: Kind): boolean {

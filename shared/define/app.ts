@@ -4,7 +4,7 @@ import { SetupError } from "../util/setup-error.ts";
 import type { Controller } from "./controller.ts";
 import type { SettingsSchema } from "./controller-options.ts";
 import { isResource, type Resource } from "./resource.ts";
-import { isSettingsSchema, variablesOf } from "./variables.ts";
+import { faultInSettings, variableNames } from "./variables.ts";
 
 export interface App {
   /** Part of every field manager and of children's labels, so keep it once the app is deployed. */
@@ -38,7 +38,7 @@ export interface IamStatement {
  * export default defineApp({ name: "sites", controllers: [site] });
  */
 export function defineApp(app: App): App {
-  const fault = faultIn(app) ?? faultInDeployment(app);
+  const fault = faultIn(app) ?? faultInSettings(app) ?? faultInDeployment(app);
   if (fault) throw new SetupError(`defineApp(${JSON.stringify(app.name)}): ${fault}`);
   return Object.freeze({ ...app });
 }
@@ -95,16 +95,17 @@ function faultIn(app: App): string | undefined {
 }
 
 function faultInDeployment(app: App): string | undefined {
-  const { iam = [], secrets = [] } = app.deploy ?? {};
-  if (app.settings && !isSettingsSchema(app.settings)) return "settings must be a z.object() of environment variables";
+  const { iam = [], env = {}, secrets = [] } = app.deploy ?? {};
   if (!Array.isArray(secrets)) return "deploy.secrets must be a list of variables' names";
   if (!Array.isArray(iam) || !iam.every((statement) => statement?.Action && statement.Resource)) {
     return "deploy.iam must be a list of statements, each with an Action and a Resource";
   }
-  for (const { name, secret, value } of variablesOf(app)) {
+  for (const name of variableNames(app)) {
+    const value = env[name];
     if (!/^[A-Za-z][A-Za-z0-9_]*$/.test(name)) return `${JSON.stringify(name)} cannot name an environment variable`;
     if (value !== undefined && typeof value !== "string") return `deploy.env.${name} must be a string`;
-    if (secret && value !== undefined) return `${name} is a secret, so its value cannot be in deploy.env`;
+    if (secrets.includes(name) && value !== undefined)
+      return `${name} is a secret, so its value cannot be in deploy.env`;
   }
   return undefined;
 }

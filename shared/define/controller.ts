@@ -5,7 +5,7 @@ import { messageOf } from "../util/text.ts";
 import type { Context } from "./context.ts";
 import { type ControllerOptions, type SettingsSchema, type Use, VERBS, type Watch } from "./controller-options.ts";
 import { isResource, type Resource } from "./resource.ts";
-import { isSettingsSchema } from "./variables.ts";
+import { faultInSettings } from "./variables.ts";
 
 /** A controller with its defaults filled in. */
 export interface Controller extends Omit<ControllerOptions<Resource>, "finalize"> {
@@ -44,7 +44,7 @@ export function defineController<R extends Resource, S extends SettingsSchema = 
   options: ControllerOptions<R, S>,
 ): Controller {
   const untyped = options as unknown as Controller;
-  const fault = faultIn(untyped) ?? faultInExtras(untyped);
+  const fault = faultIn(untyped) ?? faultInExtras(untyped) ?? faultInSettings(untyped);
   if (fault) throw new SetupError(`defineController(${JSON.stringify(options.name)}): ${fault}`);
   return Object.freeze({
     ...untyped,
@@ -83,19 +83,18 @@ function faultIn(options: Controller): string | undefined {
 }
 
 function faultInExtras(options: Controller): string | undefined {
-  const { watches = [], settings, selector = {} } = options;
+  const { watches = [], selector = {} } = options;
   const hasNamesOrMap = (watch: Watch): boolean =>
     (typeof watch.names === "function") !== (typeof watch.map === "function");
   if (!Array.isArray(watches) || !watches.every((watch) => isResource(watch?.resource) && hasNamesOrMap(watch))) {
     return "watches must be a list of { resource, names } or { resource, map }";
   }
-  const hook = (["ignore", "finalize", "onFailure"] as const).find(
-    (name) => options[name] !== undefined && typeof options[name] !== "function",
-  );
-  if (hook) return `${hook} must be a function`;
-  const list = (["takeOver", "conditionTypes"] as const).find((name) => !Array.isArray(options[name] ?? []));
-  if (list) return `${list} must be a list of names`;
-  if (settings && !isSettingsSchema(settings)) return "settings must be a z.object() of environment variables";
+  for (const hook of ["ignore", "finalize", "onFailure"] as const) {
+    if (options[hook] !== undefined && typeof options[hook] !== "function") return `${hook} must be a function`;
+  }
+  for (const list of ["takeOver", "conditionTypes"] as const) {
+    if (!Array.isArray(options[list] ?? [])) return `${list} must be a list of names`;
+  }
   try {
     requirementsOf(selector);
     return undefined;

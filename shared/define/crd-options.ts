@@ -46,25 +46,26 @@ export const isWord = (text: string): boolean => isDnsLabel(text) && /^[a-z]/.te
 
 const isText = (text: unknown): text is string => typeof text === "string" && text.trim() !== "";
 
-export function faultInCrdOptions(options: CrdOptions, external: boolean): string | undefined {
-  for (const option of ["shortNames", "categories", "columns", "rules"] as const) {
-    if (options[option] === undefined) continue;
-    if (external) return `${option} goes in a CRD, and an external resource gets none: remove it`;
-    if (!Array.isArray(options[option])) return `${option} must be a list`;
-  }
-  const { shortNames = [], categories = [], columns = [], rules = [] } = options;
-  return (
-    firstFault("shortNames", shortNames, faultInName) ??
-    firstFault("categories", categories, faultInName) ??
-    firstFault("columns", columns, faultInColumn) ??
-    firstFault("rules", rules, faultInRule)
-  );
-}
+/** Each option is a list, and these find what is wrong with one of its items. */
+const ITEM_CHECKS: Record<keyof CrdOptions, (item: never) => string | undefined> = {
+  shortNames: faultInName,
+  categories: faultInName,
+  columns: faultInColumn,
+  rules: faultInRule,
+};
 
-function firstFault<T>(name: string, list: readonly T[], check: (item: T) => string | undefined): string | undefined {
-  const faults = list.map(check);
-  const index = faults.findIndex((fault) => fault);
-  return index < 0 ? undefined : `${name}[${index}] ${faults[index]}`;
+export function faultInCrdOptions(options: CrdOptions, external: boolean): string | undefined {
+  for (const [option, faultInItem] of Object.entries(ITEM_CHECKS)) {
+    const list = options[option as keyof CrdOptions];
+    if (list === undefined) continue;
+    if (external) return `${option} goes in a CRD, and an external resource gets none: remove it`;
+    if (!Array.isArray(list)) return `${option} must be a list`;
+    for (const [index, item] of list.entries()) {
+      const fault = faultInItem(item as never);
+      if (fault) return `${option}[${index}] ${fault}`;
+    }
+  }
+  return undefined;
 }
 
 function faultInName(name: string): string | undefined {

@@ -98,7 +98,8 @@ export function isResource(value: unknown): value is Resource {
   return typeof value === "object" && value !== null && "plural" in value && "statusSubresource" in value;
 }
 
-function pluralOf(kind: string): string {
+/** The lower-case English plural of a kind. */
+export function pluralOf(kind: string): string {
   const word = kind.toLowerCase();
   if (/(s|x|z|ch|sh)$/.test(word)) return `${word}es`;
   return /[^aeiou]y$/.test(word) ? `${word.slice(0, -1)}ies` : `${word}s`;

@@ -13,25 +13,11 @@ interface App extends HasSettings {
   readonly deploy?: { readonly env?: Readonly<Record<string, string>>; readonly secrets?: readonly string[] };
 }
 
-/** An environment variable that an app's passes read. */
-export interface Variable {
-  name: string;
-  required: boolean;
-  secret: boolean;
-  /** What `deploy.env` sets it to. */
-  value?: string | undefined;
-}
-
-/** Every variable that a deployment of the app must or may set. */
-export function variablesOf(app: App): Variable[] {
-  const { env = {}, secrets = [] } = app.deploy ?? {};
-  const declared = [app, ...app.controllers].flatMap(({ settings }) => Object.entries(settings?.shape ?? {}));
-  const names = new Set([...declared.map(([name]) => name), ...Object.keys(env), ...secrets]);
-  return [...names].map((name) => {
-    const schemas = declared.filter(([each]) => each === name).map(([, schema]) => schema as z.ZodType);
-    const required = schemas.length === 0 || schemas.some((schema) => !tryParse(schema, undefined)?.success);
-    return { name, required, secret: secrets.includes(name), value: env[name] };
-  });
+/** The name of every variable that a deployment of the app must or may set. */
+export function variableNames(app: App): Set<string> {
+  const { env, secrets = [] } = app.deploy ?? {};
+  const declared = [app, ...app.controllers].flatMap(({ settings }) => Object.keys(settings?.shape ?? {}));
+  return new Set([...declared, ...Object.keys(env ?? {}), ...secrets]);
 }
 
 /** The values that the environment gives to the app's `deploy.secrets`. */
@@ -73,7 +59,7 @@ function describeFaults(schema: SettingsSchema, given: Record<string, string>, e
 }
 
 /** `undefined` if the schema throws. What it throws, as `JSON.parse` does, may quote the value. */
-function tryParse(schema: z.ZodType, value: unknown): z.ZodSafeParseResult<unknown> | undefined {
+export function tryParse(schema: z.ZodType, value: unknown): z.ZodSafeParseResult<unknown> | undefined {
   try {
     return schema.safeParse(value);
   } catch {
@@ -81,6 +67,8 @@ function tryParse(schema: z.ZodType, value: unknown): z.ZodSafeParseResult<unkno
   }
 }
 
-export function isSettingsSchema(schema: unknown): boolean {
-  return (schema as z.ZodType | undefined)?._zod?.def.type === "object";
+/** What is wrong with the `settings` option of an app or a controller, if anything is. */
+export function faultInSettings({ settings }: HasSettings): string | undefined {
+  if (!settings || settings._zod?.def.type === "object") return undefined;
+  return "settings must be a z.object() of environment variables";
 }

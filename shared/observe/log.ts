@@ -9,13 +9,12 @@ export interface HostLogger extends Logger {
 
 export interface LogOptions {
   level: string;
-  /** Lines for people instead of JSON. By default, when stdout is a terminal. */
-  pretty?: boolean;
   /** Takes the JSON lines instead of stdout. */
   destination?: DestinationStream;
 }
 
-export function createLogger({ level, pretty = process.stdout.isTTY, destination }: LogOptions): HostLogger {
+/** Writes JSON lines, or lines for people when stdout is a terminal. */
+export function createLogger({ level, destination }: LogOptions): HostLogger {
   const readable = { write: (line: string) => process.stdout.write(`${formatLine(JSON.parse(line))}\n`) };
   return pino(
     {
@@ -26,7 +25,7 @@ export function createLogger({ level, pretty = process.stdout.isTTY, destination
       hooks: { streamWrite: (line) => `${printable(line.trimEnd())}\n` },
       formatters: { level: (label) => ({ level: label }) },
     },
-    destination ?? (pretty ? readable : undefined),
+    destination ?? (process.stdout.isTTY ? readable : undefined),
   );
 }
 

@@ -10,7 +10,6 @@ import {
   recordPass,
   recordRequest,
   SERIES,
-  type Series,
 } from "./series.ts";
 
 const SECONDS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 600];
@@ -28,19 +27,10 @@ export interface WatchHealth {
 /** What one long-running host serves at `/metrics`: the series of every host, and the gauges that only it can have. */
 export class Metrics {
   readonly #registry = new Registry();
-  readonly #common = new Map<Series, Counter | Histogram>(
-    Object.values(SERIES).map((series) => {
-      const { name, help, type, labels } = series;
-      return [
-        series,
-        type === "counter" ? this.#counter(name, help, ...labels) : this.#histogram(name, help, ...labels),
-      ];
-    }),
-  );
   readonly #record: Recorder = (series, labels, value) => {
-    const metric = this.#common.get(series);
+    const metric = this.#registry.getSingleMetric(series.name);
     if (metric instanceof Histogram) metric.observe(labels, value);
-    else metric?.inc(labels, value);
+    else (metric as Counter).inc(labels, value);
   };
   readonly #active = this.#gauge("controller_runtime_active_workers", "Passes running now", "controller");
   readonly #limit = this.#gauge("controller_runtime_max_concurrent_reconciles", "LATCH_CONCURRENCY", "controller");
@@ -59,6 +49,10 @@ export class Metrics {
   #queue: Queue | undefined;
 
   constructor() {
+    for (const { name, help, type, labels } of Object.values(SERIES)) {
+      if (type === "counter") this.#counter(name, help, ...labels);
+      else new Histogram({ name, help, labelNames: labels, buckets: SECONDS, registers: [this.#registry] });
+    }
     collectDefaultMetrics({ register: this.#registry });
   }
 
@@ -128,9 +122,5 @@ export class Metrics {
 
   #gauge(name: string, help: string, ...labelNames: string[]): Gauge {
     return new Gauge({ name, help, labelNames, registers: [this.#registry] });
-  }
-
-  #histogram(name: string, help: string, ...labelNames: string[]): Histogram {
-    return new Histogram({ name, help, labelNames, buckets: SECONDS, registers: [this.#registry] });
   }
 }

@@ -32,7 +32,8 @@ export function tracePass(
     },
     parent,
   );
-  const [inside, own] = [trace.setSpan(parent, span), carrierOf(span)];
+  const inside = trace.setSpan(parent, span);
+  const own = carrierOf(span);
   return context.with(inside, async () => {
     try {
       const outcome = await run(traceRequests(transport, tracer, inside), idsOf(own));

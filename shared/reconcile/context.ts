@@ -21,7 +21,7 @@ import { deleteObject, patchObject, requireUnchanged } from "./children/edits.ts
 import { parentOf } from "./children/parent.ts";
 import { PassEnded } from "./common/outcome.ts";
 import { unknownFields } from "./common/parse.ts";
-import { allTyped, createReader, typed, warnIfInvalid } from "./common/reader.ts";
+import { allTyped, createReader, typed, typedOrWarn } from "./common/reader.ts";
 import type { Scope } from "./common/scope.ts";
 import { applyMetadata } from "./primary.ts";
 import type { Reporter } from "./status/reporter.ts";
@@ -102,7 +102,7 @@ export function createContext(boundary: Boundary, scope: Scope, primary: KubeObj
     list,
     async owned(kind, where = {}) {
       requireOwns(controller, kind);
-      return warnIfInvalid(pass.log, kind, await allTyped(kind, await ownedChildren(parent, kind, where)));
+      return typedOrWarn(pass.log, kind, await ownedChildren(parent, kind, where));
     },
     async apply(kind, object, options = {}) {
       checkChildren(kind, [object]);

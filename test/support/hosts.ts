@@ -9,7 +9,7 @@ import { writeKubeconfig } from "../../infra/local/components.ts";
 import { crdsOf } from "../../infra/manifests/crd.ts";
 import { knativeOf } from "../../infra/manifests/knative.ts";
 import { kubernetesOf } from "../../infra/manifests/kubernetes.ts";
-import { variablesOf } from "../../shared/define/variables.ts";
+import { variablesOf } from "../../infra/manifests/variables.ts";
 import { installAccounts } from "./accounts.ts";
 import { api, createNamespace } from "./cluster.ts";
 import { feedLambda, urlEvent } from "./lambda.ts";

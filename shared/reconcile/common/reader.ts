@@ -3,7 +3,7 @@ import type { Logger, Reader, Where } from "../../define/context.ts";
 import type { ObjectOf, Resource } from "../../define/resource.ts";
 import type { Api } from "../../kube/api.ts";
 import { formatSelector } from "../../kube/selector.ts";
-import type { Kind, KubeObject, ObjectMeta } from "../../kube/types.ts";
+import type { Kind, KubeObject } from "../../kube/types.ts";
 import { formatKey } from "./outcome.ts";
 import { findInexactSpecField, parseObject } from "./parse.ts";
 import type { Pass } from "./pass-input.ts";
@@ -32,8 +32,13 @@ export async function typed<K extends Resource>(kind: K, raw: KubeObject): Promi
   return object;
 }
 
-/** Logs one warning for a read that gave invalid objects, however many there are, and gives the objects back. */
-export function warnIfInvalid<T extends { metadata: ObjectMeta }>(log: Logger, kind: Kind, objects: T[]): T[] {
+/** Parses the objects that a read gave, and logs one warning if any are invalid, however many there are. */
+export async function typedOrWarn<K extends Resource>(
+  log: Logger,
+  kind: K,
+  raws: KubeObject[],
+): Promise<ObjectOf<K>[]> {
+  const objects = await allTyped(kind, raws);
   const invalid = objects.filter(findSpecError);
   if (invalid[0]) {
     const names = invalid.slice(0, 5).map(({ metadata }) => formatKey(metadata));
@@ -73,13 +78,13 @@ export function createReader(
     async get(kind, name, { namespace = home } = {}) {
       requireAccess(pass.controller, kind, "get");
       const raw = await api.get(kind, { namespace, name });
-      return raw && warnIfInvalid(pass.log, kind, [await typed(kind, raw)])[0];
+      return raw && (await typedOrWarn(pass.log, kind, [raw]))[0];
     },
     async list(kind, { selector, ...where } = {}) {
       requireAccess(pass.controller, kind, "list");
       const options = { ...where, selector: selector && formatSelector(selector) };
       const raws = await listObjects(pass, api, kind, options, home);
-      return warnIfInvalid(pass.log, kind, await allTyped(kind, raws));
+      return typedOrWarn(pass.log, kind, raws);
     },
   };
 }
