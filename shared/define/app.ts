@@ -1,5 +1,6 @@
 import { isDnsLabel } from "../kube/names.ts";
 import { resourceName } from "../kube/types.ts";
+import { isListOf } from "../util/json.ts";
 import { SetupError } from "../util/setup-error.ts";
 import type { Controller } from "./controller.ts";
 import type { SettingsSchema } from "./controller-options.ts";
@@ -97,7 +98,7 @@ function faultIn(app: App): string | undefined {
 function faultInDeployment(app: App): string | undefined {
   const { iam = [], env = {}, secrets = [] } = app.deploy ?? {};
   if (!Array.isArray(secrets)) return "deploy.secrets must be a list of variables' names";
-  if (!Array.isArray(iam) || !iam.every((statement) => statement?.Action && statement.Resource)) {
+  if (!isListOf(iam, (statement) => statement?.Action && statement.Resource)) {
     return "deploy.iam must be a list of statements, each with an Action and a Resource";
   }
   for (const name of variableNames(app)) {

@@ -1,5 +1,6 @@
 import { isDnsLabel } from "../kube/names.ts";
 import { requirementsOf } from "../kube/selector.ts";
+import { isListOf } from "../util/json.ts";
 import { SetupError } from "../util/setup-error.ts";
 import { messageOf } from "../util/text.ts";
 import type { Context } from "./context.ts";
@@ -63,8 +64,8 @@ function faultIn(options: Controller): string | undefined {
   if (!isDnsLabel(options.name)) return 'name must be lower-case letters, digits and dashes, such as "site"';
   if (!isResource(options.for)) return `for must be a resource ${A_RESOURCE}`;
   if (typeof options.reconcile !== "function") return "reconcile must be a function";
-  if (!Array.isArray(owns) || !owns.every(isResource)) return `owns must be a list of resources ${A_RESOURCE}`;
-  if (!Array.isArray(uses) || !uses.every((use) => isResource(use?.resource))) {
+  if (!isListOf(owns, isResource)) return `owns must be a list of resources ${A_RESOURCE}`;
+  if (!isListOf(uses, (use) => isResource(use?.resource))) {
     return `uses must be a list of { resource }, each ${A_RESOURCE}`;
   }
   const verb = uses.flatMap((use) => use.verbs ?? []).find((verb) => !VERBS.includes(verb));
@@ -86,7 +87,7 @@ function faultInExtras(options: Controller): string | undefined {
   const { watches = [], selector = {} } = options;
   const hasNamesOrMap = (watch: Watch): boolean =>
     (typeof watch.names === "function") !== (typeof watch.map === "function");
-  if (!Array.isArray(watches) || !watches.every((watch) => isResource(watch?.resource) && hasNamesOrMap(watch))) {
+  if (!isListOf(watches, (watch) => isResource(watch?.resource) && hasNamesOrMap(watch))) {
     return "watches must be a list of { resource, names } or { resource, map }";
   }
   for (const hook of ["ignore", "finalize", "onFailure"] as const) {

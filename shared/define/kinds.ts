@@ -1,5 +1,6 @@
 import type * as k8s from "@kubernetes/client-node";
 import type { Kind, ObjectMeta } from "../kube/types.ts";
+import { mapFields } from "../util/json.ts";
 import { type InputMeta, pluralOf, type Resource } from "./resource.ts";
 
 type WireKey<K> = K extends `_${infer Name}` ? Name : K;
@@ -21,21 +22,18 @@ export type BuiltIn<T> = Resource<
   "status" extends keyof T ? Partial<Wire<NonNullable<T["status"]>>> : never
 >;
 
+/** A built-in kind that lacks only its names, which `named` gives it. */
 function builtIn<T>(
   apiVersion: string,
-  kind: string,
   { scope = "Namespaced", status = true }: { scope?: Kind["scope"]; status?: boolean } = {},
 ): BuiltIn<T> {
   const [version = "", group = ""] = apiVersion.split("/").reverse();
-  return Object.freeze({
-    group,
-    version,
-    kind,
-    plural: pluralOf(kind),
-    scope,
-    external: true,
-    statusSubresource: status,
-  });
+  return { group, version, scope, external: true, statusSubresource: status } as BuiltIn<T>;
+}
+
+/** Names each kind after its key. */
+function named<T extends Record<string, Resource>>(byKind: T): Readonly<T> {
+  return mapFields(byKind, (rest, kind) => Object.freeze({ ...(rest as Resource), kind, plural: pluralOf(kind) })) as T;
 }
 
 const RBAC = "rbac.authorization.k8s.io/v1";
@@ -44,32 +42,32 @@ const plain = { status: false };
 const cluster = { scope: "Cluster" } as const;
 
 /** The common built-in kinds. Describe any other with `defineResource({ external: true })`. */
-export const kinds = {
-  ConfigMap: builtIn<k8s.V1ConfigMap>("v1", "ConfigMap", plain),
-  Namespace: builtIn<k8s.V1Namespace>("v1", "Namespace", cluster),
-  Node: builtIn<k8s.V1Node>("v1", "Node", cluster),
-  PersistentVolume: builtIn<k8s.V1PersistentVolume>("v1", "PersistentVolume", cluster),
-  PersistentVolumeClaim: builtIn<k8s.V1PersistentVolumeClaim>("v1", "PersistentVolumeClaim"),
-  Pod: builtIn<k8s.V1Pod>("v1", "Pod"),
-  ResourceQuota: builtIn<k8s.V1ResourceQuota>("v1", "ResourceQuota"),
-  Secret: builtIn<k8s.V1Secret>("v1", "Secret", plain),
-  Service: builtIn<k8s.V1Service>("v1", "Service"),
-  ServiceAccount: builtIn<k8s.V1ServiceAccount>("v1", "ServiceAccount", plain),
-  DaemonSet: builtIn<k8s.V1DaemonSet>("apps/v1", "DaemonSet"),
-  Deployment: builtIn<k8s.V1Deployment>("apps/v1", "Deployment"),
-  ReplicaSet: builtIn<k8s.V1ReplicaSet>("apps/v1", "ReplicaSet"),
-  StatefulSet: builtIn<k8s.V1StatefulSet>("apps/v1", "StatefulSet"),
-  CronJob: builtIn<k8s.V1CronJob>("batch/v1", "CronJob"),
-  Job: builtIn<k8s.V1Job>("batch/v1", "Job"),
-  HorizontalPodAutoscaler: builtIn<k8s.V2HorizontalPodAutoscaler>("autoscaling/v2", "HorizontalPodAutoscaler"),
-  PodDisruptionBudget: builtIn<k8s.V1PodDisruptionBudget>("policy/v1", "PodDisruptionBudget"),
-  Ingress: builtIn<k8s.V1Ingress>(NETWORKING, "Ingress"),
-  NetworkPolicy: builtIn<k8s.V1NetworkPolicy>(NETWORKING, "NetworkPolicy", plain),
-  Role: builtIn<k8s.V1Role>(RBAC, "Role", plain),
-  RoleBinding: builtIn<k8s.V1RoleBinding>(RBAC, "RoleBinding", plain),
-  ClusterRole: builtIn<k8s.V1ClusterRole>(RBAC, "ClusterRole", { ...cluster, ...plain }),
-  ClusterRoleBinding: builtIn<k8s.V1ClusterRoleBinding>(RBAC, "ClusterRoleBinding", {
+export const kinds = named({
+  ConfigMap: builtIn<k8s.V1ConfigMap>("v1", plain),
+  Namespace: builtIn<k8s.V1Namespace>("v1", cluster),
+  Node: builtIn<k8s.V1Node>("v1", cluster),
+  PersistentVolume: builtIn<k8s.V1PersistentVolume>("v1", cluster),
+  PersistentVolumeClaim: builtIn<k8s.V1PersistentVolumeClaim>("v1"),
+  Pod: builtIn<k8s.V1Pod>("v1"),
+  ResourceQuota: builtIn<k8s.V1ResourceQuota>("v1"),
+  Secret: builtIn<k8s.V1Secret>("v1", plain),
+  Service: builtIn<k8s.V1Service>("v1"),
+  ServiceAccount: builtIn<k8s.V1ServiceAccount>("v1", plain),
+  DaemonSet: builtIn<k8s.V1DaemonSet>("apps/v1"),
+  Deployment: builtIn<k8s.V1Deployment>("apps/v1"),
+  ReplicaSet: builtIn<k8s.V1ReplicaSet>("apps/v1"),
+  StatefulSet: builtIn<k8s.V1StatefulSet>("apps/v1"),
+  CronJob: builtIn<k8s.V1CronJob>("batch/v1"),
+  Job: builtIn<k8s.V1Job>("batch/v1"),
+  HorizontalPodAutoscaler: builtIn<k8s.V2HorizontalPodAutoscaler>("autoscaling/v2"),
+  PodDisruptionBudget: builtIn<k8s.V1PodDisruptionBudget>("policy/v1"),
+  Ingress: builtIn<k8s.V1Ingress>(NETWORKING),
+  NetworkPolicy: builtIn<k8s.V1NetworkPolicy>(NETWORKING, plain),
+  Role: builtIn<k8s.V1Role>(RBAC, plain),
+  RoleBinding: builtIn<k8s.V1RoleBinding>(RBAC, plain),
+  ClusterRole: builtIn<k8s.V1ClusterRole>(RBAC, { ...cluster, ...plain }),
+  ClusterRoleBinding: builtIn<k8s.V1ClusterRoleBinding>(RBAC, {
     ...cluster,
     ...plain,
   }),
-} as const;
+});

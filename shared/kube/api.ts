@@ -76,12 +76,7 @@ export class Api {
 
   /** The object, or `undefined` if there is none. */
   async get<T = KubeObject>(kind: Kind, address: Address): Promise<T | undefined> {
-    try {
-      return await this.transport.request<T>({ method: "GET", path: objectPath(kind, address) });
-    } catch (error) {
-      if (isAbsent(error)) return undefined;
-      throw error;
-    }
+    return this.transport.request<T>({ method: "GET", path: objectPath(kind, address) }).catch(ignoreAbsent);
   }
 
   /** One consistent snapshot, a page at a time. */
@@ -199,15 +194,13 @@ export class Api {
 
   /** Already gone is success. `options` are Kubernetes' DeleteOptions. */
   async delete(kind: Kind, address: Address, options: object = {}): Promise<void> {
-    try {
-      await this.transport.request({ method: "DELETE", path: objectPath(kind, address), body: options });
-    } catch (error) {
-      if (!isAbsent(error)) throw error;
-    }
+    await this.transport
+      .request({ method: "DELETE", path: objectPath(kind, address), body: options })
+      .catch(ignoreAbsent);
   }
 }
 
-/** Whether a 404 is about the object. One with no Status means that the kind is not served, so the object may exist. */
-function isAbsent(error: unknown): boolean {
-  return isApiError(error, 404) && error.reason === "NotFound";
+/** Ignores a 404 about the object. One with no Status means that the kind is not served, so the object may exist. */
+function ignoreAbsent(error: unknown): undefined {
+  if (!isApiError(error, 404) || error.reason !== "NotFound") throw error;
 }

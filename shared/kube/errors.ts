@@ -41,6 +41,13 @@ export function isApiError(error: unknown, ...codes: number[]): error is ApiErro
   return codes.length === 0 || codes.includes((error as ApiError).code);
 }
 
+/** A handler for `catch` that turns a refusal into `undefined`, if it has one of `codes` or none are given. */
+export function ignoreApiError(...codes: number[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!isApiError(error, ...codes)) throw error;
+  };
+}
+
 export function isConnectionError(error: unknown): error is ConnectionError {
   return error instanceof Error && error.name === "ConnectionError";
 }

@@ -7,14 +7,13 @@ import { ConnectionError, isApiError } from "./errors.ts";
 import { causeCode, Exchange, type OnCancel } from "./exchange.ts";
 import { Pool } from "./pool.ts";
 import { bodyOf, refusalOf } from "./reply.ts";
-import type { ApiRequest, Transport } from "./transport.ts";
+import { type ApiRequest, DEFAULT_TIMEOUT, type Transport } from "./transport.ts";
 
 export interface TransportOptions {
   /** Told of every attempt as it ends, or of a stream as it is accepted. `"error"` means no complete reply. */
   onRequest?: ((info: { method: ApiRequest["method"]; code: number | "error"; seconds: number }) => void) | undefined;
 }
 
-const DEFAULT_TIMEOUT = 30_000;
 const MAX_RETRIES = 5;
 /** How long to wait after a 429 that has no Retry-After. */
 const DEFAULT_WAIT = 1000;

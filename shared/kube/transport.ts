@@ -1,3 +1,6 @@
+/** Milliseconds that one attempt at a request may take, unless it gives a `timeout`. */
+export const DEFAULT_TIMEOUT = 30_000;
+
 /** One request to the API server. */
 export interface ApiRequest {
   method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";

@@ -1,7 +1,7 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
 import type { Queue } from "../queue/queue.ts";
 import type { Key } from "../reconcile/common/outcome.ts";
+import { waitAtMost } from "../util/alarm.ts";
 import {
   type FinishedPass,
   RESULTS,
@@ -111,7 +111,7 @@ export class Metrics {
   /** A queue that cannot be asked has no count, rather than a false one. */
   async #ask<T>(queue: string, asking: Promise<T> | undefined): Promise<T | undefined> {
     if (!asking) return undefined;
-    const answer = await Promise.race([asking.catch(() => undefined), sleep(QUEUE_TIMEOUT, undefined, { ref: false })]);
+    const answer = await waitAtMost(QUEUE_TIMEOUT, asking).catch(() => undefined);
     this.#queueUp.set({ queue }, answer ? 1 : 0);
     return answer;
   }

@@ -1,5 +1,5 @@
 import { diag, type Tracer, type TracerProvider, trace } from "@opentelemetry/api";
-import { pause } from "../util/alarm.ts";
+import { waitAtMost } from "../util/alarm.ts";
 import { messageOf } from "../util/text.ts";
 
 /** Where every copy of the API in a process, bundled or not, keeps what an SDK has registered. */
@@ -37,15 +37,9 @@ export function activeTracer(): Tracer | undefined {
 export async function flushSpans(limit = FLUSH_TIMEOUT): Promise<void> {
   const proxy = provider();
   if (!proxy) return;
-  const done = new AbortController();
   try {
-    await Promise.race([
-      (proxy.getDelegate?.() ?? proxy).forceFlush?.(),
-      pause(Math.min(limit, FLUSH_TIMEOUT), done.signal),
-    ]);
+    await waitAtMost(Math.min(limit, FLUSH_TIMEOUT), (proxy.getDelegate?.() ?? proxy).forceFlush?.());
   } catch (error) {
     diag.warn(`kubelatch could not flush spans: ${messageOf(error)}`);
-  } finally {
-    done.abort();
   }
 }

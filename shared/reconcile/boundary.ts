@@ -1,13 +1,24 @@
+import { stallReason } from "../define/errors.ts";
 import type { Result } from "../define/result.ts";
+import { isApiError } from "../kube/errors.ts";
 import type { Kind, KubeObject } from "../kube/types.ts";
 import { isObject, type JsonObject } from "../util/json.ts";
+import { abridge, messageOf, stackOf } from "../util/text.ts";
 import { isSecret } from "./children/child-object.ts";
 import { IntegerGuard } from "./common/integers.ts";
 import { maskedLogger } from "./common/masked-log.ts";
+import type { OutcomeDetails } from "./common/outcome.ts";
 import type { Pass } from "./common/pass-input.ts";
-import { ReportMasker } from "./common/report-masker.ts";
-import { Secrets } from "./common/secrets.ts";
+import { leavesOf, Secrets } from "./common/secrets.ts";
 import { checkResult } from "./status/result.ts";
+
+/** In characters. An abridged message fits in a condition, which holds 4096 bytes. */
+const LONGEST_MESSAGE = 4000;
+const LONGEST_STACK = 8000;
+/** The reasons that kubelatch throws with. Programs match on them, and they quote nothing. */
+const OWN_REASONS = ["InvalidSpec", "InvalidChild", "UndeclaredAccess"];
+/** The fields of a condition or an event that hold no free text. */
+const FIXED_FIELDS = /^(type|status|reason)$|Time$/;
 
 /**
  * Stands between one pass and the outside. It sees every object that the pass reads or sends, masks secret values in
@@ -16,9 +27,12 @@ import { checkResult } from "./status/result.ts";
 export class Boundary {
   /** The pass to run, with its transport and logger going through this boundary. */
   readonly pass: Pass;
-  readonly masker: ReportMasker;
   readonly #secrets = new Secrets();
   readonly #integers = new IntegerGuard();
+  /** Each status that this pass has already handed on to be written. */
+  readonly #statuses: unknown[] = [];
+  #primary: KubeObject | undefined;
+  #warned = false;
 
   constructor(pass: Pass) {
     this.#secrets.declare(pass.secrets ?? []);
@@ -28,7 +42,6 @@ export class Boundary {
       transport: this.#secrets.watch(this.#integers.watch(pass.transport)),
       log: maskedLogger(pass.log, this.#secrets),
     };
-    this.masker = new ReportMasker(this.#secrets, this.pass.log);
   }
 
   /** Ends the pass: it no longer counts as running. */
@@ -44,7 +57,7 @@ export class Boundary {
 
   setPrimary(object: KubeObject): void {
     this.learn(object);
-    this.masker.primary = object;
+    this.#primary = object;
     this.#integers.primaryUid = object.metadata.uid;
   }
 
@@ -60,6 +73,62 @@ export class Boundary {
       const { status, conditions } = returned;
       this.#integers.checkInput("cannot write the status", { status, conditions });
     }
-    return this.masker.maskResult(checkResult(this.pass.controller, returned));
+    const result = checkResult(this.pass.controller, returned);
+    if (!this.#secrets.isEmpty) {
+      result.status &&= this.#maskStatus(result.status);
+      result.conditions &&= result.conditions.map((condition) => this.maskNote(condition));
+      result.pending &&= this.maskNote(result.pending);
+    }
+    this.#statuses.push(result.status);
+    return result;
+  }
+
+  /** Masks a condition, an event or a `pending`. */
+  maskNote<T extends { reason: string; message?: string }>(note: T): T {
+    const masked = { ...note, reason: this.maskReason(note.reason) };
+    for (const [field, value] of Object.entries<unknown>(note)) {
+      // A message is turned into text when it is stored, whatever it is.
+      const isText = field === "message" ? Boolean(value) : typeof value === "string";
+      if (isText && !FIXED_FIELDS.test(field)) Reflect.set(masked, field, this.#secrets.mask(String(value)));
+    }
+    return masked;
+  }
+
+  maskReason(reason: string): string {
+    return !reason || OWN_REASONS.includes(reason) ? reason : this.#secrets.mask(String(reason));
+  }
+
+  /** What may be said of something that was thrown. It is masked before it is cut, since half a value is not found. */
+  describe(thrown: unknown): OutcomeDetails & { why: string; reason: string } {
+    const why = abridge(this.#secrets.mask(messageOf(thrown)), LONGEST_MESSAGE);
+    const rawStack = stackOf(thrown);
+    const stack = rawStack && abridge(this.#secrets.mask(String(rawStack)), LONGEST_STACK);
+    const stallsAs = stallReason(thrown);
+    const reason = stallsAs === undefined ? "Retrying" : this.maskReason(stallsAs);
+    return { why, stack, reason, refused: isApiError(thrown) };
+  }
+
+  /**
+   * A status may hold the only record of an outside resource, which masking would lose for good. So a Secret's value
+   * stays if it is a whole field, which is a deliberate copy, or if the primary already shows it.
+   */
+  #maskStatus(status: JsonObject): JsonObject {
+    const { metadata, spec, status: earlier } = this.#primary ?? {};
+    const publicTexts = leavesOf([metadata?.name, metadata?.namespace, metadata?.uid, spec]);
+    const storedFields = new Set(leavesOf([earlier, this.#statuses]));
+    const wholeFields = new Set(leavesOf(status).map((text) => text.trim()));
+    const isPublic = (secret: string): boolean =>
+      wholeFields.has(secret) || publicTexts.some((text) => text.includes(secret));
+
+    return JSON.parse(JSON.stringify(status), (field, value: unknown) => {
+      if (typeof value !== "string") return value;
+      const keepWhole = storedFields.has(value) || this.#secrets.has(value);
+      const masked = this.#secrets.mask(value, (secret) => keepWhole || isPublic(secret));
+      if (masked !== value && !this.#warned) {
+        this.#warned = true;
+        this.pass.log.warn({ field }, "masked a secret value in the status: leave it out of what is returned");
+      }
+      return masked;
+    });
   }
 }

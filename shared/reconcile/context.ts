@@ -3,7 +3,7 @@ import type { Context, Guard, Target } from "../define/context.ts";
 import { kinds } from "../define/kinds.ts";
 import type { Resource } from "../define/resource.ts";
 import { pathOf } from "../kube/api.ts";
-import { isApiError } from "../kube/errors.ts";
+import { ignoreApiError } from "../kube/errors.ts";
 import { apiVersionOf, type KubeObject } from "../kube/types.ts";
 import { isObject } from "../util/json.ts";
 import type { Boundary } from "./boundary.ts";
@@ -154,13 +154,9 @@ export function createContext(boundary: Boundary, scope: Scope, primary: KubeObj
     async podLog({ metadata: { name, namespace = home } }, { container, tailLines, limitBytes } = {}) {
       requireAccess(controller, kinds.Pod, "get", "log");
       const path = pathOf(kinds.Pod, { namespace, name: name ?? "", subresource: "log" });
-      try {
-        const query = { container, tailLines, limitBytes };
-        return (await scope.api.transport.request<string>({ method: "GET", path, query, accept: "*/*" })) ?? "";
-      } catch (error) {
-        if (isApiError(error, 404)) return undefined;
-        throw error;
-      }
+      const query = { container, tailLines, limitBytes };
+      const reply = scope.api.transport.request<string>({ method: "GET", path, query, accept: "*/*" });
+      return reply.catch(ignoreApiError(404));
     },
 
     async saveStatus(partial = {}) {

@@ -16,7 +16,7 @@ import { parentOf } from "./children/parent.ts";
 import { NameTaken, type Outcome, PassEnded } from "./common/outcome.ts";
 import { parsePrimary } from "./common/parse.ts";
 import type { Pass } from "./common/pass-input.ts";
-import { Scope } from "./common/scope.ts";
+import { Scope, timeLeft } from "./common/scope.ts";
 import { inherit } from "./common/take-over.ts";
 import { createContext } from "./context.ts";
 import { isPaused, pausedResult } from "./paused.ts";
@@ -60,7 +60,7 @@ export async function runPass(input: Pass): Promise<Outcome> {
 
 /** The time in which a controller's code may run. It ends before the host's deadline, to leave time to report. */
 export function openScope({ transport, lease, timeout }: Pass): Scope {
-  const left = (lease.deadline ?? Number.POSITIVE_INFINITY) - Date.now();
+  const left = timeLeft(lease);
   const reserved = Math.min(5000, left / 4);
   const allowed = Math.min(timeout, Math.max(left - reserved, 0));
   const limit = allowed < timeout ? "the host's deadline" : "LATCH_TIMEOUT";
@@ -147,7 +147,7 @@ function inTerminatingNamespace({ key }: Pass, error: unknown): boolean {
 
 async function reportFailure(boundary: Boundary, reporter: Reporter, error: unknown): Promise<Outcome> {
   const { pass } = boundary;
-  const details = boundary.masker.describe(error);
+  const details = boundary.describe(error);
   const stuck = error instanceof PassEnded && error.outcome.type === "again" && (pass.repeats ?? 0) >= MOST_REPEATS;
   if (error instanceof PassEnded && !stuck) return { ...error.outcome, details };
   // The primary is about to go with its namespace.
@@ -166,7 +166,7 @@ async function reportFailure(boundary: Boundary, reporter: Reporter, error: unkn
     await report(pass, (api) => reporter.failure(api, failure));
     return terminal ? { type: "stalled", message, details } : { ...retry, message, details };
   } catch (unreported) {
-    const reportDetails = boundary.masker.describe(unreported);
+    const reportDetails = boundary.describe(unreported);
     // Running again at once would break a RetryAfterError's promise.
     const mustWait = retry.notBefore !== undefined;
     if (unreported instanceof PassEnded && !mustWait) return { ...unreported.outcome, details: reportDetails };
@@ -186,7 +186,7 @@ async function sendEvents(pass: Pass, reporter: Reporter): Promise<void> {
 
 /** Runs the writes that follow the controller's code, in a scope of their own. */
 function report({ transport, lease }: Pass, work: (api: Api) => Promise<void>, limit = REPORT_TIMEOUT): Promise<void> {
-  const timeout = Math.min(limit, (lease.deadline ?? Number.POSITIVE_INFINITY) - Date.now());
+  const timeout = Math.min(limit, timeLeft(lease));
   const scope = new Scope(transport, lease, timeout, () => new Error("the API server did not take the report in time"));
   return scope.run(() => work(scope.api));
 }

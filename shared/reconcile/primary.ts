@@ -28,24 +28,23 @@ export function hasFinalizer({ identity }: Pass, { metadata }: KubeObject): bool
 }
 
 export function addFinalizer(pass: Pass, api: Api, object: KubeObject): Promise<KubeObject> {
-  return edit(pass, api, object, ({ metadata: { finalizers, deletionTimestamp } }) => {
+  return edit(pass, api, object, (live) => {
+    const { finalizers, deletionTimestamp } = live.metadata;
     if (deletionTimestamp) throw new PassEnded("again", "the object is being deleted");
-    if (finalizers?.includes(pass.identity.finalizer)) return undefined;
+    if (hasFinalizer(pass, live)) return undefined;
     return [
-      { op: "test", path: "/metadata/finalizers", value: finalizers ?? null },
-      { op: "add", path: "/metadata/finalizers", value: [...(finalizers ?? []), pass.identity.finalizer] },
+      step("test", "finalizers", finalizers ?? null),
+      step("add", "finalizers", [...(finalizers ?? []), pass.identity.finalizer]),
     ];
   });
 }
 
 export async function removeFinalizer(pass: Pass, api: Api, object: KubeObject): Promise<void> {
+  const { finalizer } = pass.identity;
   await edit(pass, api, object, ({ metadata: { finalizers = [] } }) => {
-    const path = `/metadata/finalizers/${finalizers.indexOf(pass.identity.finalizer)}`;
-    if (!finalizers.includes(pass.identity.finalizer)) return undefined;
-    return [
-      { op: "test", path, value: pass.identity.finalizer },
-      { op: "remove", path },
-    ];
+    const index = finalizers.indexOf(finalizer);
+    if (index < 0) return undefined;
+    return [step("test", `finalizers/${index}`, finalizer), step("remove", `finalizers/${index}`)];
   });
 }
 
@@ -53,12 +52,11 @@ export async function removeFinalizer(pass: Pass, api: Api, object: KubeObject):
 export function takeOverStatus(pass: Pass, api: Api, object: KubeObject): Promise<KubeObject> {
   return edit(pass, api, object, (live) => {
     const managedFields = inherit(live, pass.controller.takeOver ?? [], pass.identity.manager, "status");
-    return (
-      managedFields && [
-        { op: "test", path: "/metadata/resourceVersion", value: live.metadata.resourceVersion },
-        { op: "replace", path: "/metadata/managedFields", value: managedFields },
-      ]
-    );
+    if (!managedFields) return undefined;
+    return [
+      step("test", "resourceVersion", live.metadata.resourceVersion),
+      step("replace", "managedFields", managedFields),
+    ];
   });
 }
 
@@ -86,6 +84,11 @@ export async function applyMetadata(pass: Pass, api: Api, object: KubeObject, me
   }
 }
 
+/** One step of a JSON patch, on a field of the metadata. */
+function step(op: "test" | "add" | "replace" | "remove", field: string, value?: unknown): object {
+  return { op, path: `/metadata/${field}`, value };
+}
+
 /** Sends the JSON patch that `plan` makes, if any, and plans again whenever one of its tests fails. */
 function edit(
   pass: Pass,
@@ -93,7 +96,7 @@ function edit(
   object: KubeObject,
   plan: (live: KubeObject) => object[] | undefined,
 ): Promise<KubeObject> {
-  const sameObject = { op: "test", path: "/metadata/uid", value: object.metadata.uid };
+  const sameObject = step("test", "uid", object.metadata.uid);
   let live = object;
   let overtaken = false;
   const attempt = async (): Promise<KubeObject> => {

@@ -1,6 +1,6 @@
 import type { Reference, Watch } from "../define/controller-options.ts";
 import { Api } from "../kube/api.ts";
-import { isApiError } from "../kube/errors.ts";
+import { ignoreApiError } from "../kube/errors.ts";
 import { isDnsLabel, isObjectName } from "../kube/names.ts";
 import { requirementsOf, satisfies } from "../kube/selector.ts";
 import { type Kind, type KubeObject, resourceName } from "../kube/types.ts";
@@ -23,13 +23,9 @@ export function sharedPrimaryList(pass: Pick<Pass, "controller" | "namespaces" |
   let next: Promise<KubeObject[]> | undefined;
   async function list(): Promise<KubeObject[]> {
     next = undefined;
-    try {
-      return await listObjects(pass, new Api(pass.transport), pass.controller.for, {}, undefined);
-    } catch (error) {
-      // Without its CRD there are no primaries, and all are woken when it arrives.
-      if (isApiError(error, 404)) return [];
-      throw error;
-    }
+    const primaries = listObjects(pass, new Api(pass.transport), pass.controller.for, {}, undefined);
+    // Without its CRD there are no primaries, and all are woken when it arrives.
+    return (await primaries.catch(ignoreApiError(404))) ?? [];
   }
   return () => {
     next ??= last.then(list);
@@ -66,7 +62,7 @@ export async function mapChange(input: Pass, resource: string, listPrimaries: Pr
     const keys = new Map(ours.map((name) => [formatKey(name), { controller: controller.name, ...name }]));
     return { type: "wake", keys: [...keys.values()] };
   } catch (error) {
-    const details = boundary.masker.describe(error);
+    const details = boundary.describe(error);
     return pass.lease.held() ? { type: "retry", message: details.why, details } : { type: "again" };
   } finally {
     boundary.close();

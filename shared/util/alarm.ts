@@ -26,6 +26,15 @@ export function pause(ms: number, signal?: AbortSignal): Promise<void> {
   });
 }
 
+/** The result of `work`, or `undefined` if it has none after `ms`. */
+export async function waitAtMost<T>(ms: number, work: T): Promise<Awaited<T> | undefined> {
+  let timer: NodeJS.Timeout | undefined;
+  const timeout = new Promise<undefined>((resolve) => {
+    timer = setTimeout(resolve, Math.max(ms, 0), undefined);
+  });
+  return Promise.race([work, timeout]).finally(() => clearTimeout(timer));
+}
+
 /** The time that controllers and their timers go by. A test can replace it with one that moves. */
 export interface Clock {
   now(): Date;

@@ -7,6 +7,11 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
+/** Whether `value` is a list whose items all pass `test`. It is typed as it should be, and may be anything. */
+export function isListOf<T>(value: readonly T[], test: (item: T) => unknown): boolean {
+  return Array.isArray(value) && value.every(test);
+}
+
 /** Whether `value` is an object with no fields, or a list with no items. */
 export function isEmpty(value: unknown): boolean {
   return typeof value === "object" && value !== null && Object.keys(value).length === 0;

@@ -1,3 +1,5 @@
+import { waitAtMost } from "./alarm.ts";
+
 /** Promises that are still running. None of them may reject. */
 export class Tasks {
   readonly #running = new Set<Promise<void>>();
@@ -18,14 +20,12 @@ export class Tasks {
   /** Resolves once at most `size` tasks are running, or after `timeout` milliseconds. One caller may wait at a time. */
   async atMost(size: number, timeout?: number): Promise<void> {
     if (this.size <= size) return;
-    let timer: NodeJS.Timeout | undefined;
-    await new Promise<void>((resolve) => {
-      if (timeout !== undefined) timer = setTimeout(resolve, timeout);
+    const room = new Promise<void>((resolve) => {
       this.#onFinish = () => {
         if (this.size <= size) resolve();
       };
     });
-    clearTimeout(timer);
+    await (timeout === undefined ? room : waitAtMost(timeout, room));
   }
 
   /** Resolves once none is running, those that are added meanwhile included. */

@@ -6,9 +6,9 @@ import {
   OWNER_ANNOTATION,
   OWNER_LABEL,
 } from "../../define/identity.ts";
-import { isApiError } from "../../kube/errors.ts";
+import { ignoreApiError } from "../../kube/errors.ts";
 import { type Kind, type KubeObject, resourceName } from "../../kube/types.ts";
-import { toJson } from "../../util/json.ts";
+import { omit, toJson } from "../../util/json.ts";
 import { formatKey, NameTaken, PassEnded } from "../common/outcome.ts";
 import { claimFields, inherit } from "../common/take-over.ts";
 import { type Child, ownerLabels, ownerReferenceTo, referencesToOthers } from "./child-object.ts";
@@ -149,13 +149,9 @@ export async function adopt(parent: Parent, kind: Kind, found: KubeObject, child
 /** The content of `child` with the server's defaults, or `undefined` if a dry run under another name is refused. */
 async function withDefaults({ api }: Parent, kind: Kind, child: Child): Promise<object | undefined> {
   const renamed = { ...child, metadata: { generateName: "kubelatch-" } };
-  try {
-    const reply = await api.create(kind, child.metadata.namespace, renamed, undefined, { dryRun: true });
-    return { ...reply, metadata: undefined, status: undefined };
-  } catch (error) {
-    if (isApiError(error)) return undefined;
-    throw error;
-  }
+  const dryRun = api.create(kind, child.metadata.namespace, renamed, undefined, { dryRun: true });
+  const reply = await dryRun.catch(ignoreApiError());
+  return reply && omit(reply, ["metadata", "status"]);
 }
 
 /** An object with no managedFields gets them at its first apply, even an empty one, as "before-first-apply". */

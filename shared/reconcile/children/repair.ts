@@ -61,10 +61,6 @@ export async function repair(
   const { merged, foreign } = mergeApply(live, wanted, manager);
   const patchFor = (removed: Location[]): JsonObject =>
     mergePatchBetween(contentOf(live), without(merged, removed) as JsonObject);
-  const send = (patch: JsonObject, fence: object, dryRun: boolean): Promise<KubeObject> => {
-    const metadata = { ...(patch.metadata as object), ...fence };
-    return api.patch(kind, live.metadata, { ...patch, metadata }, repairManager(manager), { dryRun });
-  };
 
   let dryRuns = 0;
   let latest: ApiError | undefined;
@@ -72,7 +68,7 @@ export async function repair(
     if (++dryRuns > MAX_DRY_RUNS && latest) throw latest;
     try {
       // With no resourceVersion, a busy status does not interrupt the search.
-      await send(patchFor(removed), {}, true);
+      await api.patch(kind, live.metadata, patchFor(removed), repairManager(manager), { dryRun: true });
       return undefined;
     } catch (error) {
       // Nothing is ever removed to get past admission or a quota.
@@ -82,31 +78,29 @@ export async function repair(
     }
   }
 
-  const removed = await findObstacles({ merged, faultsWithout }, foreign, []);
+  const removed = await findObstacles(merged, faultsWithout, foreign, []);
   if (!removed && latest?.code === 500) throw latest;
-  return removed && send(patchFor(removed), { resourceVersion: live.metadata.resourceVersion }, false);
+  return removed && api.patchIfUnchanged(kind, live, patchFor(removed), repairManager(manager));
 }
 
-interface Search {
-  merged: JsonObject;
-  /** What is invalid once these are removed from `merged`, or `undefined` if nothing is. */
-  faultsWithout(removed: Location[]): Promise<Faults | undefined>;
-}
+/** What is invalid once these are removed from the merged object, or `undefined` if nothing is. */
+type FaultsWithout = (removed: Location[]) => Promise<Faults | undefined>;
 
 /** The least of `candidates`, or of their parts, that must go besides `gone` for the object to be valid. */
 async function findObstacles(
-  search: Search,
+  merged: JsonObject,
+  faultsWithout: FaultsWithout,
   candidates: Location[],
   gone: Location[],
 ): Promise<Location[] | undefined> {
   // Remove candidates until it is valid. A fault need not name its cause, so the nearest only go first.
   const untried = [...candidates];
   let removed: Location[] = [];
-  let faults = await search.faultsWithout(gone);
+  let faults = await faultsWithout(gone);
   while (faults) {
     const candidate = takeNearest(untried, faults);
     if (!candidate) return undefined;
-    const next = await search.faultsWithout([...gone, ...removed, candidate]);
+    const next = await faultsWithout([...gone, ...removed, candidate]);
     if (next && isWorse(next, faults)) continue;
     removed.push(candidate);
     faults = next;
@@ -115,18 +109,18 @@ async function findObstacles(
   // Put back each one that was not in the way. The last one was, or the object would have been valid before it.
   for (const candidate of removed.slice(0, -1).reverse()) {
     const rest = removed.filter((other) => other !== candidate);
-    if (!(await search.faultsWithout([...gone, ...rest]))) removed = rest;
+    if (!(await faultsWithout([...gone, ...rest]))) removed = rest;
   }
 
   // Only a part may be in the way, such as one mount of a sidecar, or one of the limits.
   for (const obstacle of [...removed]) {
-    const parts = partsOf(search.merged, obstacle);
+    const parts = partsOf(merged, obstacle);
     if (parts.length === 0) continue;
     const rest = removed.filter((other) => other !== obstacle);
-    const smaller = await findObstacles(search, parts, [...gone, ...rest]);
+    const smaller = await findObstacles(merged, faultsWithout, parts, [...gone, ...rest]);
     if (!smaller) continue;
     const inside = smaller.map((location) => location.slice(obstacle.length));
-    const remains = without(valueAt(search.merged, obstacle), inside);
+    const remains = without(valueAt(merged, obstacle), inside);
     if (!isEmpty(remains)) removed = [...rest, ...smaller];
   }
   return removed;

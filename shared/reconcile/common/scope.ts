@@ -1,5 +1,5 @@
 import { Api } from "../../kube/api.ts";
-import type { ApiRequest, Transport } from "../../kube/transport.ts";
+import { type ApiRequest, DEFAULT_TIMEOUT, type Transport } from "../../kube/transport.ts";
 import { type Lease, PassEnded } from "./outcome.ts";
 
 /**
@@ -72,13 +72,16 @@ export class Scope {
     this.#requireOpen();
     if (request.method === "GET") return transport.request<T>({ ...request, signal: this.signal });
     // A write gets no signal. The server might still store an aborted one, after the next pass had read the object.
-    const { deadline } = this.#lease;
-    let timeout: number | undefined;
-    if (deadline !== undefined) timeout = Math.max(Math.min(deadline - Date.now(), 30_000), 1);
+    const timeout = Math.max(Math.min(timeLeft(this.#lease), DEFAULT_TIMEOUT), 1);
     const write = transport.request<T>({ ...request, timeout, beforeSend: () => this.#requireOpen() });
     this.#writes.add(write);
     return write.finally(() => this.#writes.delete(write));
   }
+}
+
+/** Milliseconds until the host needs the pass's outcome. */
+export function timeLeft({ deadline = Number.POSITIVE_INFINITY }: Lease): number {
+  return deadline - Date.now();
 }
 
 const FINISHED = new Error("this pass has ended: await every ctx call before reconcile returns");

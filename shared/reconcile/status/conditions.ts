@@ -82,15 +82,13 @@ export function completeCondition(
   const status = conditionStatusOf(input);
   const before = findCondition(object, input.type);
   const since = before?.status === status ? before?.lastTransitionTime : undefined;
-  return toJson(
-    {
-      lastTransitionTime: since ?? new Date(now).toISOString().replace(/\.\d+/, ""),
-      ...toJson(input, { dropNulls: true }),
-      observedGeneration: generation ?? input.observedGeneration,
-      status,
-      reason: legalReason(input.reason),
-      message: truncate(String(input.message ?? ""), 4096),
-    },
-    { dropNulls: true },
-  );
+  const condition = {
+    ...input,
+    status,
+    reason: legalReason(input.reason),
+    message: truncate(String(input.message ?? ""), 4096),
+    observedGeneration: generation ?? input.observedGeneration,
+    lastTransitionTime: input.lastTransitionTime ?? since ?? new Date(now).toISOString().replace(/\.\d+/, ""),
+  };
+  return toJson(condition, { dropNulls: true });
 }

@@ -8,7 +8,6 @@ import { isEmpty, type JsonObject, omit } from "../../util/json.ts";
 import { settleAll } from "../../util/settle.ts";
 import { messageOf, truncate } from "../../util/text.ts";
 import type { Pass } from "../common/pass-input.ts";
-import type { ReportMasker } from "../common/report-masker.ts";
 import {
   completeCondition,
   conditionsFor,
@@ -43,8 +42,9 @@ interface Report extends Pick<Result<JsonObject>, "status" | "conditions"> {
 
 /** Checks and masks what a controller hands over to be reported. */
 interface ReportGuard {
-  readonly masker: ReportMasker;
   checkResult(returned: unknown): Result<JsonObject>;
+  maskNote(event: EventInput): EventInput;
+  maskReason(reason: string): string;
 }
 
 /** Shows on an object what one pass made of it, through its status and its events. */
@@ -182,7 +182,7 @@ export class Reporter {
     const { identity } = this.#pass;
     const events = [...this.#events];
     for (const input of this.#controllerEvents) {
-      const event = this.#guard.masker.maskNote(input);
+      const event = this.#guard.maskNote(input);
       events.push({ ...event, onceFor: event.once ? [event.message] : undefined });
     }
     if (this.#warning) events.unshift(await markFailure(api, this.#pass, this.object, this.#warning, this.#terminal));
@@ -204,7 +204,7 @@ export class Reporter {
       const earlier = { status: this.earlierFields(), conditions: this.earlierConditions() };
       const given = { ...earlier, object: structuredClone(this.object), now: new Date(now()) };
       const { reason, ...result } = controller.onFailure(failure, given) ?? {};
-      return { ...this.#guard.checkResult(result), reason: reason && this.#guard.masker.maskReason(reason) };
+      return { ...this.#guard.checkResult(result), reason: reason && this.#guard.maskReason(reason) };
     } catch (error) {
       log.error({ error: messageOf(error) }, "onFailure failed");
       return {};

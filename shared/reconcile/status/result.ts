@@ -1,7 +1,7 @@
 import type { Controller } from "../../define/controller.ts";
 import type { ConditionInput, Result } from "../../define/result.ts";
 import { parseDuration } from "../../util/duration.ts";
-import { isObject, type JsonObject, toJson } from "../../util/json.ts";
+import { isListOf, isObject, type JsonObject, toJson } from "../../util/json.ts";
 import { messageOf } from "../../util/text.ts";
 import type { Requeue } from "../common/outcome.ts";
 import { kstatusTypes, reportedTypes } from "./conditions.ts";
@@ -34,7 +34,7 @@ export function checkResult(controller: Controller, returned: unknown): Result<J
 }
 
 function checkConditions(controller: Controller, conditions: readonly ConditionInput[]): void {
-  if (!Array.isArray(conditions) || !conditions.every((each) => typeof each?.type === "string")) {
+  if (!isListOf(conditions, (each) => typeof each?.type === "string")) {
     throw invalid("conditions must be a list of { type, status, reason }");
   }
   const types = conditions.map(({ type }) => type);

@@ -1,5 +1,5 @@
 import type { Api } from "../../kube/api.ts";
-import { isApiError, isConnectionError, isServerErrorSaying, isTooLarge } from "../../kube/errors.ts";
+import { ignoreApiError, isApiError, isConnectionError, isServerErrorSaying, isTooLarge } from "../../kube/errors.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import type { JsonObject } from "../../util/json.ts";
 import { retry, retryDelay } from "../../util/retry.ts";
@@ -143,13 +143,10 @@ export class StatusWriter {
   /** Gives false if we may not patch the object itself, as with most external kinds. */
   async #dropRetiredVersions(api: Api): Promise<boolean> {
     const { resource, manager } = this.#author;
-    try {
-      this.#remember(await dropRetiredVersions(api, resource, this.#known.object, manager));
-      return true;
-    } catch (error) {
-      if (isApiError(error, 400, 403, 422)) return false;
-      throw error;
-    }
+    const patch = dropRetiredVersions(api, resource, this.#known.object, manager);
+    const healed = await patch.catch(ignoreApiError(400, 403, 422));
+    if (healed) this.#remember(healed);
+    return healed !== undefined;
   }
 
   /** Reads the object again, and tells whether it has changed. */
