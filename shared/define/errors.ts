@@ -1,4 +1,5 @@
 import { type Duration, parseDuration } from "../util/duration.ts";
+import { isErrorNamed } from "../util/setup-error.ts";
 
 /**
  * A failure that retrying cannot clear. It is reported once, and the object waits for its next wake-up.
@@ -15,6 +16,11 @@ export class TerminalError extends Error {
     super(message, options);
     this.reason = reason;
   }
+}
+
+/** A child that the controller asked for and that can never be written. */
+export function invalidChild(message: string): TerminalError {
+  return new TerminalError("InvalidChild", message);
 }
 
 /** The reason to stall with, if retrying cannot clear this error. It goes by name, as `instanceof` fails across bundles. */
@@ -43,8 +49,8 @@ export class RetryAfterError extends Error {
 
 /** The epoch time before which `error` forbids a retry. One that names no valid time leaves it to the backoff. */
 export function retryTime(error: unknown, now: number): number | undefined {
-  if (!(error instanceof Error) || error.name !== "RetryAfterError") return undefined;
-  const { after } = error as RetryAfterError;
+  if (!isErrorNamed<RetryAfterError>(error, "RetryAfterError")) return undefined;
+  const { after } = error;
   const time = after instanceof Date ? after.getTime() : now + (parseDuration(after) ?? Number.NaN);
   return time > now ? Math.ceil(time) : undefined;
 }

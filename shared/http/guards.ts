@@ -1,4 +1,4 @@
-import { createHash, timingSafeEqual } from "node:crypto";
+import { hash, timingSafeEqual } from "node:crypto";
 import type { Context, MiddlewareHandler } from "hono";
 import { HTTPException } from "hono/http-exception";
 import { NOT_STARTED_HEADER } from "./post.ts";
@@ -22,7 +22,7 @@ export function unavailable(why: string): HTTPException {
 }
 
 /** Digests have one length, so comparing them tells nothing of the token's. */
-const digest = (text: string): Buffer => createHash("sha256").update(text).digest();
+const digest = (text: string): Buffer => hash("sha256", text, "buffer");
 
 /** Lets a request through only if it bears `token`. With no token, none does. */
 export function requireToken(token: string | undefined): MiddlewareHandler {

@@ -2,7 +2,7 @@ import { withoutEmpties } from "../util/json.ts";
 import { isApiError } from "./errors.ts";
 import { isDnsLabel, isObjectName } from "./names.ts";
 import type { ApiRequest, Transport } from "./transport.ts";
-import { apiVersionOf, type Kind, type KubeObject } from "./types.ts";
+import { type Kind, type KubeObject, typeMetaOf } from "./types.ts";
 
 /** One object. `namespace` is ignored for a cluster-scoped kind. */
 export interface Address {
@@ -94,7 +94,7 @@ export class Api {
         signal: options.signal,
       });
       // Lists of built-in kinds leave the type off their items.
-      const items = (page.items ?? []).map((item) => ({ apiVersion: apiVersionOf(kind), kind: kind.kind, ...item }));
+      const items = (page.items ?? []).map((item) => ({ ...typeMetaOf(kind), ...item }));
       next = page.metadata.continue || undefined;
       yield { items: items as T[], resourceVersion: page.metadata.resourceVersion, last: !next };
     } while (next);
@@ -117,7 +117,7 @@ export class Api {
       method: "POST",
       path: pathOf(kind, { namespace }),
       query: writeQuery(manager, options),
-      body: { apiVersion: apiVersionOf(kind), kind: kind.kind, ...object },
+      body: { ...typeMetaOf(kind), ...object },
     });
   }
 
@@ -141,7 +141,7 @@ export class Api {
         },
         accept: options.reply && metadataOnly("PartialObjectMetadata"),
         contentType: "application/apply-patch+yaml",
-        body: { ...content, apiVersion: apiVersionOf(kind), kind: kind.kind },
+        body: { ...content, ...typeMetaOf(kind) },
       });
     try {
       return await send<T>(object);

@@ -1,4 +1,5 @@
 import { isObject } from "../util/json.ts";
+import { isErrorNamed } from "../util/setup-error.ts";
 
 /** The API server answered, and refused. */
 export class ApiError extends Error {
@@ -37,8 +38,8 @@ export class ConnectionError extends Error {
 
 /** Whether the API server refused, with one of `codes` if any are given. */
 export function isApiError(error: unknown, ...codes: number[]): error is ApiError {
-  if (!(error instanceof Error) || error.name !== "ApiError") return false;
-  return codes.length === 0 || codes.includes((error as ApiError).code);
+  if (!isErrorNamed<ApiError>(error, "ApiError")) return false;
+  return codes.length === 0 || codes.includes(error.code);
 }
 
 /** A handler for `catch` that turns a refusal into `undefined`, if it has one of `codes` or none are given. */
@@ -49,7 +50,7 @@ export function ignoreApiError(...codes: number[]): (error: unknown) => undefine
 }
 
 export function isConnectionError(error: unknown): error is ConnectionError {
-  return error instanceof Error && error.name === "ConnectionError";
+  return isErrorNamed(error, "ConnectionError");
 }
 
 /** Whether our credentials were refused or lack a right. A quota or an admission policy also answers 403, for one object. */

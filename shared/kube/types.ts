@@ -66,6 +66,11 @@ export function apiVersionOf(kind: Kind): string {
   return kind.group ? `${kind.group}/${kind.version}` : kind.version;
 }
 
+/** The fields that say of which kind an object is. */
+export function typeMetaOf(kind: Kind): { apiVersion: string; kind: string } {
+  return { apiVersion: apiVersionOf(kind), kind: kind.kind };
+}
+
 /** `deployments.apps`: the name that kubectl, RBAC and CRDs use, and that is the same in every version. */
 export function resourceName(kind: Kind): string {
   return kind.group ? `${kind.plural}.${kind.group}` : kind.plural;

@@ -4,7 +4,7 @@ import { kinds } from "../define/kinds.ts";
 import type { Resource } from "../define/resource.ts";
 import { pathOf } from "../kube/api.ts";
 import { ignoreApiError } from "../kube/errors.ts";
-import { apiVersionOf, type KubeObject } from "../kube/types.ts";
+import { type KubeObject, typeMetaOf } from "../kube/types.ts";
 import { isObject } from "../util/json.ts";
 import type { Boundary } from "./boundary.ts";
 import { prepareChild } from "./children/child-object.ts";
@@ -114,7 +114,7 @@ export function createContext(boundary: Boundary, scope: Scope, primary: KubeObj
         // The namespace would delete the child at once anyway, so act as if it were created and let finalize go on.
         const { child } = desired;
         const metadata = { ...child.metadata, uid: "", resourceVersion: "", creationTimestamp: "" };
-        return typed(kind, { ...child, apiVersion: apiVersionOf(kind), kind: kind.kind, metadata });
+        return typed(kind, { ...child, ...typeMetaOf(kind), metadata });
       }
     },
     async ensure(kind, object, options = {}) {

@@ -11,16 +11,14 @@ import { formatDuration } from "../util/duration.ts";
 import type { JsonObject } from "../util/json.ts";
 import { messageOf } from "../util/text.ts";
 import { Boundary } from "./boundary.ts";
-import { adoptAll, isTerminatingNamespace } from "./children/children.ts";
-import { parentOf } from "./children/parent.ts";
+import { isTerminatingNamespace } from "./children/children.ts";
 import { NameTaken, type Outcome, PassEnded } from "./common/outcome.ts";
 import { parsePrimary } from "./common/parse.ts";
 import type { Pass } from "./common/pass-input.ts";
 import { Scope, timeLeft } from "./common/scope.ts";
-import { inherit } from "./common/take-over.ts";
 import { createContext } from "./context.ts";
 import { isPaused, pausedResult } from "./paused.ts";
-import { addFinalizer, hasFinalizer, readPrimary, removeFinalizer, takeOverStatus } from "./primary.ts";
+import { addFinalizer, hasFinalizer, readPrimary, removeFinalizer, takeOver } from "./primary.ts";
 import { Reporter } from "./status/reporter.ts";
 import { requeueOf } from "./status/result.ts";
 
@@ -95,16 +93,6 @@ async function callController(
   if (!object) throw new TerminalError("InvalidSpec", fault);
   if (controller.finalize) reporter.notice(await addFinalizer(pass, scope.api, raw));
   return boundary.checkResult(await controller.reconcile(object, ctx));
-}
-
-/**
- * Takes over an earlier controller's children and status. The status goes last, since its record in managedFields is
- * how a pass after a crash knows that the take-over is unfinished.
- */
-async function takeOver(pass: Pass, scope: Scope, object: KubeObject): Promise<KubeObject> {
-  if (!inherit(object, pass.controller.takeOver ?? [], pass.identity.manager, "status")) return object;
-  await adoptAll(parentOf(pass, scope, object));
-  return takeOverStatus(pass, scope.api, object);
 }
 
 /** Why the controller is to finalize the object instead of reconciling it, if it is. */

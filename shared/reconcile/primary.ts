@@ -2,12 +2,15 @@ import { appliedBy } from "../define/identity.ts";
 import type { Api } from "../kube/api.ts";
 import { isApiError } from "../kube/errors.ts";
 import { alreadyApplied, below } from "../kube/managed-fields.ts";
-import type { KubeObject } from "../kube/types.ts";
+import type { KubeObject, ManagedFields } from "../kube/types.ts";
 import { filterFields, isEmpty } from "../util/json.ts";
+import { adoptAll } from "./children/children.ts";
 import { retryRaces } from "./children/edits.ts";
+import { parentOf } from "./children/parent.ts";
 import { PassEnded } from "./common/outcome.ts";
 import type { Pass } from "./common/pass-input.ts";
 import { dropRetiredVersions, namesRetiredVersion } from "./common/retired-version.ts";
+import type { Scope } from "./common/scope.ts";
 import { inherit } from "./common/take-over.ts";
 
 // Reads a primary object, and writes its finalizer, labels, annotations and managedFields.
@@ -48,10 +51,17 @@ export async function removeFinalizer(pass: Pass, api: Api, object: KubeObject):
   });
 }
 
-/** Makes the status fields of the controller's `takeOver` managers ours, and gives the object as it then is. */
-export function takeOverStatus(pass: Pass, api: Api, object: KubeObject): Promise<KubeObject> {
-  return edit(pass, api, object, (live) => {
-    const managedFields = inherit(live, pass.controller.takeOver ?? [], pass.identity.manager, "status");
+/**
+ * Takes over an earlier controller's children and status, and gives the object as it then is. The status goes last,
+ * since its record in managedFields is how a pass after a crash knows that the take-over is unfinished.
+ */
+export async function takeOver(pass: Pass, scope: Scope, object: KubeObject): Promise<KubeObject> {
+  const inheritStatus = (live: KubeObject): ManagedFields[] | undefined =>
+    inherit(live, pass.controller.takeOver ?? [], pass.identity.manager, "status");
+  if (!inheritStatus(object)) return object;
+  await adoptAll(parentOf(pass, scope, object));
+  return edit(pass, scope.api, object, (live) => {
+    const managedFields = inheritStatus(live);
     if (!managedFields) return undefined;
     return [
       step("test", "resourceVersion", live.metadata.resourceVersion),

@@ -6,7 +6,11 @@ export class SetupError extends Error {
   override readonly name = "SetupError";
 }
 
-/** Goes by name, since `instanceof` fails across bundles. */
 export function isSetupError(error: unknown): error is SetupError {
-  return error instanceof Error && error.name === "SetupError";
+  return isErrorNamed(error, "SetupError");
+}
+
+/** Errors are recognised by name, since `instanceof` fails across bundles. */
+export function isErrorNamed<T extends Error>(error: unknown, name: T["name"]): error is T {
+  return error instanceof Error && error.name === name;
 }

@@ -1,5 +1,5 @@
 import type { SyncOptions } from "../../define/context.ts";
-import { TerminalError } from "../../define/errors.ts";
+import { invalidChild } from "../../define/errors.ts";
 import { APPLIED_ANNOTATION, CONTROLLER_LABEL, OWNER_ANNOTATION, OWNER_LABEL } from "../../define/identity.ts";
 import type { InputMeta } from "../../define/resource.ts";
 import type { Kind, KubeObject, OwnerReference } from "../../kube/types.ts";
@@ -52,7 +52,7 @@ export function prepareChild(
   { ownerReference = true, leave: paths = [] }: SyncOptions,
 ): Desired {
   if (!isObject(input) || !isObject(input.metadata) || !input.metadata.name) {
-    throw invalid(`a child ${kind.kind} needs metadata.name, the same on every pass`);
+    throw invalidChild(`a child ${kind.kind} needs metadata.name, the same on every pass`);
   }
   const { apiVersion: _apiVersion, kind: _kind, status: _status, ...given } = toJson(input as Child);
   const { owner } = parent;
@@ -125,10 +125,10 @@ function namespaceOf(
   const home = owner.metadata.namespace;
   const place = kind.scope === "Cluster" ? undefined : namespace || home;
   if (kind.scope === "Namespaced" && !place) {
-    throw invalid(`${kind.kind} ${name} needs metadata.namespace, as its owner is a cluster-scoped ${owner.kind}`);
+    throw invalidChild(`${kind.kind} ${name} needs metadata.namespace, as its owner is a cluster-scoped ${owner.kind}`);
   }
   if (referenced && home && place !== home) {
-    throw invalid(
+    throw invalidChild(
       `${kind.kind} ${formatKey({ namespace: place, name })} cannot have an owner in namespace ${home}. Pass { ownerReference: false }, and delete it in finalize`,
     );
   }
@@ -140,8 +140,4 @@ function withoutStringData({ stringData, ...secret }: JsonObject): JsonObject {
   if (!isObject(stringData) || isEmpty(stringData)) return secret;
   const encoded = mapFields(stringData, (text) => Buffer.from(String(text)).toString("base64"));
   return { ...secret, data: { ...(secret.data as object), ...encoded } };
-}
-
-function invalid(message: string): Error {
-  return new TerminalError("InvalidChild", message);
 }

@@ -1,5 +1,5 @@
 import type { ApplyOptions, Ownership, SyncOptions, Target, Where } from "../../define/context.ts";
-import { stallReason, TerminalError } from "../../define/errors.ts";
+import { invalidChild, stallReason } from "../../define/errors.ts";
 import { pathOf } from "../../kube/api.ts";
 import { isApiError } from "../../kube/errors.ts";
 import { formatSelector } from "../../kube/selector.ts";
@@ -140,7 +140,7 @@ async function readAndWrite<T>(
   try {
     pathOf(kind, child.metadata);
   } catch (error) {
-    throw new TerminalError("InvalidChild", `a child's metadata can never be valid: ${messageOf(error)}`);
+    throw invalidChild(`a child's metadata can never be valid: ${messageOf(error)}`);
   }
   if (namespace && parent.namespaces?.includes(namespace) === false) {
     throw new Error(

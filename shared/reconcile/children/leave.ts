@@ -1,5 +1,5 @@
 import type { FieldPath } from "../../define/context.ts";
-import { TerminalError } from "../../define/errors.ts";
+import { invalidChild } from "../../define/errors.ts";
 import { fieldOwners } from "../../define/identity.ts";
 import { below, type FieldSet, hasMembers, itemTest, membersOf, ownedPart } from "../../kube/managed-fields.ts";
 import type { KubeObject } from "../../kube/types.ts";
@@ -16,12 +16,11 @@ export type LeftValues = JsonObject;
 
 /** Checks what a controller gave as `leave` against the child that it gave, and splits each path into segments. */
 export function parsePaths(leave: readonly FieldPath[], child: JsonObject): Path[] {
-  if (!Array.isArray(leave)) throw new TerminalError("InvalidChild", 'leave must be a list, such as ["spec.replicas"]');
+  if (!Array.isArray(leave)) throw invalidChild('leave must be a list, such as ["spec.replicas"]');
   return leave.map((given) => {
     const path = typeof given === "string" ? given.split(".") : given;
     if (Array.isArray(path) && !/[[\]*]/.test(typeof given === "string" ? given : "") && fits(path, child)) return path;
-    throw new TerminalError(
-      "InvalidChild",
+    throw invalidChild(
       `leave has ${JSON.stringify(given)}, which is not a field that a child can leave. Write "spec.replicas", or segments for a key with dots or for one item of a list: ["spec", "ports", { "name": "http" }, "nodePort"]`,
     );
   });

@@ -7,7 +7,7 @@ import {
   OWNER_LABEL,
 } from "../../define/identity.ts";
 import { ignoreApiError } from "../../kube/errors.ts";
-import { type Kind, type KubeObject, resourceName } from "../../kube/types.ts";
+import { type Kind, type KubeObject, type ObjectMeta, type OwnerReference, resourceName } from "../../kube/types.ts";
 import { omit, toJson } from "../../util/json.ts";
 import { formatKey, NameTaken, PassEnded } from "../common/outcome.ts";
 import { claimFields, inherit } from "../common/take-over.ts";
@@ -17,15 +17,33 @@ import { repairManager } from "./repair.ts";
 
 // Decides which objects are one primary's children, and adopts and releases them.
 
+/** What an object says of its owner. */
+interface Marks {
+  /** The controller that it is labelled with. */
+  label: string | undefined;
+  /** The owner's uid, from a label. */
+  uid: string | undefined;
+  /** The owner's namespace and name, from the annotation that stands in for an owner reference. */
+  key: string | undefined;
+  reference: OwnerReference | undefined;
+}
+
+function marksOf(metadata: ObjectMeta): Marks {
+  return {
+    label: metadata.labels?.[CONTROLLER_LABEL],
+    uid: metadata.labels?.[OWNER_LABEL],
+    key: metadata.annotations?.[OWNER_ANNOTATION],
+    reference: controllerOf(metadata),
+  };
+}
+
 /**
  * Our label and an owner reference together make a child. One alone may be a user's copy or another operator's
  * child, so it counts only if we, or a controller that we take over from, wrote the object.
  */
 export function isOurs({ identity, controller, owner }: Parent, { metadata }: KubeObject): boolean {
-  const label = metadata.labels?.[CONTROLLER_LABEL];
-  const reference = controllerOf(metadata);
-  const ownerUid = reference?.uid ?? metadata.labels?.[OWNER_LABEL];
-  if (ownerUid !== owner.metadata.uid) return false;
+  const { label, reference, uid } = marksOf(metadata);
+  if ((reference?.uid ?? uid) !== owner.metadata.uid) return false;
   if (label !== undefined && label !== identity.label) return false;
   // A copy always records who made it, so an object with no managedFields is the original, with its records wiped.
   if (label && (reference || !metadata.managedFields)) return true;
@@ -36,8 +54,8 @@ export function isOurs({ identity, controller, owner }: Parent, { metadata }: Ku
 
 /** Whether an object is a child with no owner reference whose annotation names this primary, perhaps under an earlier uid. */
 export function namesOwner({ identity, owner }: Parent, { metadata }: KubeObject): boolean {
-  if (controllerOf(metadata) || metadata.labels?.[CONTROLLER_LABEL] !== identity.label) return false;
-  return metadata.annotations?.[OWNER_ANNOTATION] === formatKey(owner.metadata);
+  const { label, reference, key } = marksOf(metadata);
+  return !reference && label === identity.label && key === formatKey(owner.metadata);
 }
 
 /** The error that says why `live` is neither ours nor free to adopt, if that is so. */
@@ -66,7 +84,7 @@ export async function whyNameIsTaken(
       `Use another name, or hand it over once its owner is done with it: ${command}`,
     );
   }
-  if (metadata.labels?.[CONTROLLER_LABEL] !== identity.label && !adoptUnlabelled) {
+  if (marksOf(metadata).label !== identity.label && !adoptUnlabelled) {
     const command = `kubectl label ${target} --overwrite ${CONTROLLER_LABEL}=${identity.label}`;
     return taken("has no owner", `Use another name, pass { adopt: true }, or hand it over: ${command}`);
   }
@@ -81,20 +99,17 @@ export async function whyNameIsTaken(
 /** Describes who else has `live`, if anyone does. */
 async function holderOf(parent: Parent, { metadata }: KubeObject): Promise<string | undefined> {
   const { identity, controller, owner } = parent;
-  const label = metadata.labels?.[CONTROLLER_LABEL];
-  const reference = controllerOf(metadata);
+  const { label, reference, uid, key } = marksOf(metadata);
   if (reference?.uid === owner.metadata.uid) return label ?? "another controller";
   if (reference) return `${reference.kind} ${reference.name} (uid ${reference.uid})`;
 
   const otherController = label !== undefined && label !== identity.label;
-  const named = metadata.annotations?.[OWNER_ANNOTATION];
-  if (named !== undefined) {
-    if (otherController) return `${named} of ${label}`;
-    return named === formatKey(owner.metadata) ? undefined : `${controller.for.kind} ${named}`;
+  if (key !== undefined) {
+    if (otherController) return `${key} of ${label}`;
+    return key === formatKey(owner.metadata) ? undefined : `${controller.for.kind} ${key}`;
   }
 
   // The owner reference may have been stripped from the child of a primary that still exists.
-  const uid = metadata.labels?.[OWNER_LABEL];
   if (uid === undefined) return undefined;
   if (uid === owner.metadata.uid) return otherController ? label : undefined;
   const primaries = await listPrimaries(parent, metadata.namespace ?? owner.metadata.namespace);
@@ -110,12 +125,12 @@ function listPrimaries({ api, controller, primaries }: Parent, namespace: string
 
 /** Whether `live` has the labels, and the owner reference or annotation, that `child` would give it. */
 export function isMarked(parent: Parent, live: KubeObject, child: Child): boolean {
-  const { labels = {}, annotations = {} } = live.metadata;
-  if (!labels[CONTROLLER_LABEL] || labels[OWNER_LABEL] !== parent.owner.metadata.uid) return false;
-  if (!isOurs(parent, live)) return false;
+  const { label, reference, uid, key } = marksOf(live.metadata);
+  const owner = parent.owner.metadata;
+  if (!label || uid !== owner.uid || !isOurs(parent, live)) return false;
   // An orphaning deletion strips the owner reference, and putting it back would get the child collected.
-  if (controllerOf(live.metadata) || parent.owner.metadata.deletionTimestamp) return true;
-  return annotations[OWNER_ANNOTATION] !== undefined && !controllerOf(child.metadata);
+  if (reference || owner.deletionTimestamp) return true;
+  return key !== undefined && !controllerOf(child.metadata);
 }
 
 /**
@@ -188,8 +203,8 @@ export function keepOrphaned({ owner }: Parent, child: Child, live: KubeObject):
 
 /** Labels a child of ours that the watcher cannot see, such as an earlier controller's. */
 export async function labelChild(parent: Parent, kind: Kind, live: KubeObject): Promise<KubeObject> {
-  const { labels = {} } = live.metadata;
-  if (labels[CONTROLLER_LABEL] && labels[OWNER_LABEL]) return live;
+  const { label, uid } = marksOf(live.metadata);
+  if (label && uid) return live;
   return patchMetadata(parent, kind, live, { labels: ownerLabels(parent) });
 }
 

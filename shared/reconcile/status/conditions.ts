@@ -41,6 +41,18 @@ export function conditionsOf(object: { status?: unknown }): Condition[] {
   return Array.isArray(conditions) ? conditions.filter((condition) => typeof condition?.type === "string") : [];
 }
 
+export function typesOf(conditions: readonly { type: string }[]): string[] {
+  return conditions.map(({ type }) => type);
+}
+
+export function withTypes(conditions: Condition[], types: readonly string[]): Condition[] {
+  return conditions.filter(({ type }) => types.includes(type));
+}
+
+export function withoutTypes(conditions: Condition[], types: readonly string[]): Condition[] {
+  return conditions.filter(({ type }) => !types.includes(type));
+}
+
 /** An object's condition of this type, if it has one. */
 export function findCondition(object: { status?: unknown } | undefined, type: string): Condition | undefined {
   return conditionsOf(object ?? {}).find((condition) => condition.type === type);

@@ -17,8 +17,6 @@ export interface PassEvent extends Omit<EventInput, "once"> {
 export async function recordEvent(api: Api, identity: Identity, object: KubeObject, event: PassEvent): Promise<void> {
   const { name, namespace, uid } = object.metadata;
   const { type = "Normal", onceFor } = event;
-  const reason = legalReason(event.reason);
-  const note = noteOf(event);
   const address = eventAddress(identity, object, event);
   // An eventTime must be written with microseconds.
   const now = new Date().toISOString().replace("Z", "000Z");
@@ -33,8 +31,8 @@ export async function recordEvent(api: Api, identity: Identity, object: KubeObje
       reportingController: `kubelatch.dev/${identity.label}`,
       reportingInstance: identity.label,
       type,
-      reason,
-      note,
+      reason: legalReason(event.reason),
+      note: noteOf(event),
     });
   } catch (error) {
     if (!isApiError(error, 409)) throw error;

@@ -2,9 +2,9 @@ import { isDeepStrictEqual } from "node:util";
 import { appliedBy } from "../../define/identity.ts";
 import { alreadyApplied, below, type FieldSet, hasMembers, ownedPart } from "../../kube/managed-fields.ts";
 import type { Condition, KubeObject, ManagedFields } from "../../kube/types.ts";
-import { filterFields, isEmpty, isObject, type JsonObject, omit, toJson, unlessEmpty } from "../../util/json.ts";
+import { filterFields, isEmpty, isObject, type JsonObject, mapFields, omit, unlessEmpty } from "../../util/json.ts";
 import { union } from "../common/take-over.ts";
-import { conditionsOf } from "./conditions.ts";
+import { conditionsOf, typesOf, withoutTypes, withTypes } from "./conditions.ts";
 import { dropsAnyOf, mergePatch } from "./field-sets.ts";
 import { type Author, CONDITIONS, StatusRecords, statusSet } from "./records.ts";
 import { findRestore, type Restore } from "./restore.ts";
@@ -32,6 +32,7 @@ export class OwnStatus {
   readonly share: Share;
   readonly #author: Author;
   readonly #status: JsonObject;
+  readonly #conditions: Condition[];
   readonly #records: StatusRecords;
   readonly #restore: Restore | undefined;
 
@@ -39,12 +40,13 @@ export class OwnStatus {
     this.object = object;
     this.#author = author;
     this.#status = isObject(object.status) ? object.status : {};
+    this.#conditions = conditionsOf(object);
     this.#records = new StatusRecords(object, author);
     this.#restore = findRestore(object, this.#records, author);
 
     const written = this.#partOf(this.#records.ours);
     const restored = this.#restore?.conditions ?? [];
-    const declared = restored.filter(({ type }) => author.types.includes(type));
+    const declared = withTypes(restored, author.types);
     this.own = { fields: written.fields, conditions: onePerType([...declared, ...written.conditions]) };
     this.share = {
       fields: { ...written.fields, ...this.#restore?.fields },
@@ -61,7 +63,7 @@ export class OwnStatus {
   /** Whether the list of conditions may merge by type though no record says so, and holds other people's. */
   get mayClaimOthersConditions(): boolean {
     if (this.#records.keyed || this.object.metadata.managedFields?.length) return false;
-    return conditionsOf(this.object).length > this.own.conditions.length;
+    return this.#conditions.length > this.own.conditions.length;
   }
 
   /** Whether this later reading has all that `before` had of ours, and nothing new for the controller to see. */
@@ -78,12 +80,12 @@ export class OwnStatus {
    */
   rebase(wanted: Wanted, before: OwnStatus): Wanted {
     if (wanted.complete) return wanted;
-    const fields = { ...wanted.fields };
-    for (const [field, value] of Object.entries(before.share.fields)) {
-      const carried = isDeepStrictEqual(fields[field], value) && !isDeepStrictEqual(before.own.fields[field], value);
-      if (carried) fields[field] = this.share.fields[field];
-    }
-    return { ...wanted, fields: toJson(fields) };
+    const fields = mapFields(wanted.fields, (value, field) => {
+      const wasShown = isDeepStrictEqual(value, before.share.fields[field]);
+      const wasOurs = isDeepStrictEqual(value, before.own.fields[field]);
+      return wasShown && !wasOurs ? this.share.fields[field] : value;
+    });
+    return { ...wanted, fields };
   }
 
   /**
@@ -93,9 +95,8 @@ export class OwnStatus {
    */
   patchManagerFor(wanted: Wanted): string | undefined {
     if (wanted.complete || !this.#isShared(wanted)) return undefined;
-    const known = this.#typesWith(wanted);
-    const unclaimed = this.share.conditions.some(({ type }) => !known.includes(type));
-    if (!unclaimed && isDeepStrictEqual(this.share.fields, this.own.fields)) return undefined;
+    const unclaimed = withoutTypes(this.share.conditions, this.#typesWith(wanted));
+    if (isEmpty(unclaimed) && isDeepStrictEqual(this.share.fields, this.own.fields)) return undefined;
     return this.#restore?.patchManager;
   }
 
@@ -108,7 +109,7 @@ export class OwnStatus {
     if (!isObject(this.#status.conditions)) delete set[CONDITIONS];
     const sameFields = hasMembers(set) ? alreadyApplied(wanted.fields, this.#status, set) : isEmpty(wanted.fields);
     if (!sameFields) return false;
-    if (!keyed) return sameConditions(this.#wholeList(wanted), conditionsOf(this.object));
+    if (!keyed) return sameConditions(this.#wholeList(wanted), this.#conditions);
     return sameConditions(byType(wanted.conditions), byType(this.#partOf(applied ? [applied] : []).conditions));
   }
 
@@ -127,7 +128,7 @@ export class OwnStatus {
   toPatch(wanted: Wanted): JsonObject | undefined {
     const patch = mergePatch(this.#status, this.#removable(wanted), wanted.fields, this.#records.all.map(statusSet));
     const conditions = this.#wholeList(wanted);
-    if (!sameConditions(conditions, conditionsOf(this.object))) patch.conditions = conditions;
+    if (!sameConditions(conditions, this.#conditions)) patch.conditions = conditions;
     return unlessEmpty(patch);
   }
 
@@ -138,10 +139,9 @@ export class OwnStatus {
   needsPatch(wanted: Wanted): boolean {
     const { all, applied, keyed } = this.#records;
     if (wanted.cleared?.some((field) => this.#restore && field in this.#restore.fields)) return true;
-    const kept = wanted.conditions.map(({ type }) => type);
-    if (this.#restore && this.own.conditions.some(({ type }) => !kept.includes(type))) return true;
+    if (this.#restore && !isEmpty(withoutTypes(this.own.conditions, typesOf(wanted.conditions)))) return true;
 
-    const signed = this.own.conditions.filter(({ type }) => keyed && this.#author.signature.includes(type));
+    const signed = keyed ? withTypes(this.own.conditions, this.#author.signature) : [];
     const isCopy = (record: ManagedFields): boolean =>
       record.operation === "Update" || signed.some((condition) => this.#records.touches(record, condition));
     const copies = all.filter((record) => record !== applied && isCopy(record));
@@ -153,10 +153,8 @@ export class OwnStatus {
 
   /** The status once our share is `wanted`, near enough to report on. */
   after(wanted: Share): JsonObject {
-    const { fields, conditions } = this.own;
-    const replaced = new Set([...conditions, ...wanted.conditions].map(({ type }) => type));
-    const list = [...conditionsOf(this.object).filter(({ type }) => !replaced.has(type)), ...wanted.conditions];
-    return { ...omit(this.#status, Object.keys(fields)), conditions: list, ...wanted.fields };
+    const conditions = [...withoutTypes(this.#conditions, this.#typesWith(wanted)), ...wanted.conditions];
+    return { ...omit(this.#status, Object.keys(this.own.fields)), conditions, ...wanted.fields };
   }
 
   #isShared(wanted: Share): boolean {
@@ -164,7 +162,7 @@ export class OwnStatus {
   }
 
   #typesWith(wanted: Share): string[] {
-    return [...this.own.conditions, ...wanted.conditions].map(({ type }) => type);
+    return typesOf([...this.own.conditions, ...wanted.conditions]);
   }
 
   /** The fields that go if `wanted` leaves them out. */
@@ -182,14 +180,14 @@ export class OwnStatus {
     const fields = { ...(owned as JsonObject) };
     if (Array.isArray(fields.conditions)) delete fields.conditions;
     if (this.#records.keyed) return { fields, conditions: conditionsOf({ status: owned }) };
-    return { fields, conditions: conditionsOf(this.object).filter(({ type }) => this.#author.types.includes(type)) };
+    return { fields, conditions: withTypes(this.#conditions, this.#author.types) };
   }
 
   /** The live list with our entries replaced by `wanted`'s, in their order. */
   #wholeList(wanted: Share): Condition[] {
     const ours = this.#typesWith(wanted);
     const waiting = [...wanted.conditions];
-    const list = conditionsOf(this.object).flatMap((entry) => {
+    const list = this.#conditions.flatMap((entry) => {
       return ours.includes(entry.type) ? (waiting.shift() ?? []) : entry;
     });
     return [...list, ...waiting];

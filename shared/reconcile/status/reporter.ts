@@ -15,6 +15,7 @@ import {
   keepsReadyCondition,
   type Readiness,
   reportedTypes,
+  withoutTypes,
 } from "./conditions.ts";
 import { type PassEvent, recordEvent } from "./events.ts";
 import { hasRecovered, markFailure, RECOVERED } from "./failure-marks.ts";
@@ -224,8 +225,7 @@ export class Reporter {
 
   /** The conditions that a controller may return, which are all but those that report its passes. */
   #returnable(conditions: Condition[]): Condition[] {
-    const reported = reportedTypes(this.#pass.controller);
-    return conditions.filter(({ type }) => !reported.includes(type));
+    return withoutTypes(conditions, reportedTypes(this.#pass.controller));
   }
 
   /** Our earlier conditions. A restored one may name a generation that this object has yet to reach. */

@@ -2,7 +2,7 @@ import type * as z from "zod";
 import { below, hasMembers, membersOf } from "../../kube/managed-fields.ts";
 import type { Condition, KubeObject, ManagedFields } from "../../kube/types.ts";
 import { filterFields, isObject, type JsonObject } from "../../util/json.ts";
-import { conditionsOf, kstatusTypes } from "./conditions.ts";
+import { conditionsOf, kstatusTypes, withoutTypes, withTypes } from "./conditions.ts";
 import { unownedPart } from "./field-sets.ts";
 import { type Author, CONDITIONS, isBy, type StatusRecords, statusSet } from "./records.ts";
 
@@ -72,7 +72,7 @@ export function findRestore(object: KubeObject, records: StatusRecords, author: 
     patchManager: patchManagerFor(manager, restorers.at(-1)),
     isShared(written) {
       if (confidence !== "certain" || !describesFields || !siblings.every(hasApplied)) return true;
-      return conditions.some((condition) => !written.includes(condition.type) && !isClaimed(condition));
+      return !withoutTypes(conditions, written).every(isClaimed);
     },
   };
 }
@@ -83,7 +83,7 @@ function findEvidence(object: KubeObject, records: StatusRecords, author: Author
   const foreign = records.all.filter((record) => ![manager, ...siblings].some((each) => isBy(record, each)));
   const creators = foreign.filter((record) => hasCreated(object, record.manager));
   const conditions = conditionsOf(object);
-  const signed = conditions.filter(({ type }) => signature.includes(type));
+  const signed = withTypes(conditions, signature);
   const signatureLost = signed.length > 0 && !signed.some((condition) => records.owns(applied, condition));
 
   // Whoever adds a condition to an atomic list owns ours too, so there only a list of ours alone is evidence.

@@ -4,7 +4,7 @@ import { parseDuration } from "../../util/duration.ts";
 import { isListOf, isObject, type JsonObject, toJson } from "../../util/json.ts";
 import { messageOf } from "../../util/text.ts";
 import type { Requeue } from "../common/outcome.ts";
-import { kstatusTypes, reportedTypes } from "./conditions.ts";
+import { kstatusTypes, reportedTypes, typesOf } from "./conditions.ts";
 
 const RESULT_FIELDS = ["status", "conditions", "pending", "requeueAfter", "requeueAt"];
 
@@ -37,7 +37,7 @@ function checkConditions(controller: Controller, conditions: readonly ConditionI
   if (!isListOf(conditions, (each) => typeof each?.type === "string")) {
     throw invalid("conditions must be a list of { type, status, reason }");
   }
-  const types = conditions.map(({ type }) => type);
+  const types = typesOf(conditions);
   const repeated = types.find((type, index) => types.indexOf(type) !== index);
   if (repeated) throw invalid(`conditions holds ${repeated} twice`);
   const reserved = [...reportedTypes(controller), ...kstatusTypes(controller.for)];
