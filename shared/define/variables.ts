@@ -1,4 +1,5 @@
 import type * as z from "zod";
+import { type JsonObject, mapFields } from "../util/json.ts";
 import { SetupError } from "../util/setup-error.ts";
 import type { SettingsSchema } from "./controller-options.ts";
 
@@ -30,11 +31,7 @@ export function readAppSettings(app: App, controller: HasSettings, env: NodeJS.P
   const settings = {};
   for (const schema of [app.settings, controller.settings]) {
     if (!schema) continue;
-    const given: Record<string, string> = {};
-    for (const name of Object.keys(schema.shape)) {
-      const value = env[name] || app.deploy?.env?.[name];
-      if (value) given[name] = value;
-    }
+    const given = mapFields(schema.shape, (_schema, name) => env[name] || app.deploy?.env?.[name] || undefined);
     const result = tryParse(schema, given);
     if (!result?.success) {
       const faults = describeFaults(schema, given, result?.error);
@@ -46,7 +43,7 @@ export function readAppSettings(app: App, controller: HasSettings, env: NodeJS.P
 }
 
 /** With no `error` the schema threw, so each variable is parsed alone to find the one that it threw on. */
-function describeFaults(schema: SettingsSchema, given: Record<string, string>, error: z.ZodError | undefined): string {
+function describeFaults(schema: SettingsSchema, given: JsonObject, error: z.ZodError | undefined): string {
   const throws = (name: string): boolean => !tryParse(Reflect.get(schema.shape, name), given[name]);
   const issues = error?.issues ?? [
     { path: [Object.keys(given).find(throws)], message: "its schema threw on the value" },

@@ -136,8 +136,8 @@ function inTerminatingNamespace({ key }: Pass, error: unknown): boolean {
 async function reportFailure(boundary: Boundary, reporter: Reporter, error: unknown): Promise<Outcome> {
   const { pass } = boundary;
   const details = boundary.describe(error);
-  const stuck = error instanceof PassEnded && error.outcome.type === "again" && (pass.repeats ?? 0) >= MOST_REPEATS;
-  if (error instanceof PassEnded && !stuck) return { ...error.outcome, details };
+  const stuck = error instanceof PassEnded && error.type === "again" && (pass.repeats ?? 0) >= MOST_REPEATS;
+  if (error instanceof PassEnded && !stuck) return { type: error.type, details };
   // The primary is about to go with its namespace.
   if (inTerminatingNamespace(pass, error)) return { type: "skipped", details };
   const { reason, why } = details;
@@ -157,7 +157,7 @@ async function reportFailure(boundary: Boundary, reporter: Reporter, error: unkn
     const reportDetails = boundary.describe(unreported);
     // Running again at once would break a RetryAfterError's promise.
     const mustWait = retry.notBefore !== undefined;
-    if (unreported instanceof PassEnded && !mustWait) return { ...unreported.outcome, details: reportDetails };
+    if (unreported instanceof PassEnded && !mustWait) return { type: unreported.type, details: reportDetails };
     const denied = retry.denied || isDenial(unreported) || undefined;
     return { ...retry, denied, message: `${message} (not reported: ${reportDetails.why})`, details };
   }

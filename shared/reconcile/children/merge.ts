@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import { type FieldOwners, fieldOwners } from "../../define/identity.ts";
 import { allBelow, below, hasMembers, itemTest, membersOf } from "../../kube/managed-fields.ts";
 import type { KubeObject } from "../../kube/types.ts";
@@ -119,14 +118,4 @@ export function without(value: unknown, locations: readonly Location[]): unknown
   if (Array.isArray(value))
     return value.map((item, index) => within(item, `${index}`)).filter((item) => item !== undefined);
   return isObject(value) ? mapFields(value, within) : value;
-}
-
-/** The merge patch that turns `from` into `to`. */
-export function mergePatchBetween(from: JsonObject, to: JsonObject): JsonObject {
-  return mapFields({ ...from, ...to }, (_value, field) => {
-    const old = from[field];
-    const next = to[field];
-    if (isDeepStrictEqual(old, next)) return undefined;
-    return isObject(old) && isObject(next) ? mergePatchBetween(old, next) : (next ?? null);
-  });
 }

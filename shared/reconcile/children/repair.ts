@@ -2,8 +2,9 @@ import type { Api } from "../../kube/api.ts";
 import { type ApiError, isApiError } from "../../kube/errors.ts";
 import type { Kind, KubeObject } from "../../kube/types.ts";
 import { isEmpty, type JsonObject, valueAt } from "../../util/json.ts";
+import { mergePatchBetween } from "../common/field-sets.ts";
 import type { Child } from "./child-object.ts";
-import { contentOf, type Location, mergeApply, mergePatchBetween, parseField, without } from "./merge.ts";
+import { contentOf, type Location, mergeApply, parseField, without } from "./merge.ts";
 import { allocatedFields, failedValidation, isUnmergeable } from "./refusals.ts";
 
 // An apply merges with what the server defaulted and what others wrote, and that merge can be invalid though what we

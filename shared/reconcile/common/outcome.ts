@@ -78,14 +78,14 @@ export interface Lease {
   readonly deadline?: number | undefined;
 }
 
-/** Ends a pass quietly, with the outcome that it carries. */
+/** Ends a pass quietly, with an outcome of its `type`. */
 export class PassEnded extends Error {
   override readonly name = "PassEnded";
-  readonly outcome: Outcome;
+  readonly type: "again" | "skipped";
 
   constructor(type: "again" | "skipped", why: string) {
     super(why);
-    this.outcome = { type };
+    this.type = type;
   }
 }
 

@@ -1,5 +1,6 @@
 import { Api } from "../../kube/api.ts";
 import { type ApiRequest, DEFAULT_TIMEOUT, type Transport } from "../../kube/transport.ts";
+import { Tasks } from "../../util/tasks.ts";
 import { type Lease, PassEnded } from "./outcome.ts";
 
 /**
@@ -9,7 +10,7 @@ import { type Lease, PassEnded } from "./outcome.ts";
 export class Scope {
   readonly api: Api;
   readonly #lease: Lease;
-  readonly #writes = new Set<Promise<unknown>>();
+  readonly #writes = new Tasks();
   readonly #deadline: number;
   readonly #timeoutError: () => Error;
   #endReason: Error | undefined;
@@ -51,7 +52,7 @@ export class Scope {
       clearTimeout(timer);
       this.#lease.signal.removeEventListener("abort", onLeaseLost);
       this.#stop(FINISHED);
-      if (this.#writes.size > 0) await Promise.allSettled(this.#writes);
+      if (this.#writes.size > 0) await this.#writes.finished();
     }
   }
 
@@ -74,8 +75,8 @@ export class Scope {
     // A write gets no signal. The server might still store an aborted one, after the next pass had read the object.
     const timeout = Math.max(Math.min(timeLeft(this.#lease), DEFAULT_TIMEOUT), 1);
     const write = transport.request<T>({ ...request, timeout, beforeSend: () => this.#requireOpen() });
-    this.#writes.add(write);
-    return write.finally(() => this.#writes.delete(write));
+    this.#writes.add(write.catch(() => {}));
+    return write;
   }
 }
 

@@ -20,14 +20,9 @@ export function inherit(
   );
   if (theirs.length === 0) return undefined;
   const ours = appliedBy(object.metadata, manager, subresource);
-  const merged: ManagedFields = {
-    ...(ours ?? theirs[0]),
-    manager,
-    operation: "Apply",
-    apiVersion: object.apiVersion,
-    fieldsV1: theirs.reduce((set, entry) => union(set, entry.fieldsV1 ?? {}), ours?.fieldsV1 ?? {}),
-  };
-  return [...all.filter((entry) => entry !== ours && !theirs.includes(entry)), merged];
+  const fields = theirs.reduce((set, entry) => union(set, entry.fieldsV1 ?? {}), ours?.fieldsV1 ?? {});
+  const others = all.filter((entry) => entry !== ours && !theirs.includes(entry));
+  return [...others, { ...(ours ?? theirs[0]), ...applyRecord(object, manager, fields) }];
 }
 
 /**
@@ -55,8 +50,11 @@ export function claimFields(
     const fieldsV1 = outside && split(outside, defaulted, object).outside;
     if (fieldsV1) others.push({ ...entry, fieldsV1 });
   }
-  const { apiVersion } = object;
-  return [...others, { ...ours, manager, operation: "Apply", apiVersion, fieldsType: "FieldsV1", fieldsV1: claimed }];
+  return [...others, { ...ours, ...applyRecord(object, manager, claimed) }];
+}
+
+function applyRecord({ apiVersion }: KubeObject, manager: string, fieldsV1: FieldSet): ManagedFields {
+  return { manager, operation: "Apply", apiVersion, fieldsType: "FieldsV1", fieldsV1 };
 }
 
 /** Divides `set` into the fields that `value` has, equal to those of `other`, and the rest. An empty part is left out. */

@@ -3,9 +3,9 @@ import { appliedBy } from "../../define/identity.ts";
 import { alreadyApplied, below, type FieldSet, hasMembers, ownedPart } from "../../kube/managed-fields.ts";
 import type { Condition, KubeObject, ManagedFields } from "../../kube/types.ts";
 import { filterFields, isEmpty, isObject, type JsonObject, mapFields, omit, unlessEmpty } from "../../util/json.ts";
+import { dropsAnyOf, mergePatch } from "../common/field-sets.ts";
 import { union } from "../common/take-over.ts";
 import { conditionsOf, typesOf, withoutTypes, withTypes } from "./conditions.ts";
-import { dropsAnyOf, mergePatch } from "./field-sets.ts";
 import { type Author, CONDITIONS, StatusRecords, statusSet } from "./records.ts";
 import { findRestore, type Restore } from "./restore.ts";
 

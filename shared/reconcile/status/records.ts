@@ -12,6 +12,8 @@ export interface Author {
   readonly types: readonly string[];
   /** The types of condition that only this controller writes. Another manager that owns one has copied our status. */
   readonly signature: readonly string[];
+  /** Its writes are dry runs, which are not worth waiting out an outage for. */
+  readonly dryRun: boolean | undefined;
 }
 
 export const CONDITIONS = "f:conditions";

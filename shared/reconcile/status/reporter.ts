@@ -19,7 +19,7 @@ import {
 } from "./conditions.ts";
 import { type PassEvent, recordEvent } from "./events.ts";
 import { hasRecovered, markFailure, RECOVERED } from "./failure-marks.ts";
-import { findConflict } from "./own-status.ts";
+import { findConflict, type OwnStatus } from "./own-status.ts";
 import { StatusRefused, StatusWriter, type WriteOptions } from "./writer.ts";
 
 /** A failure is retried anyway, so reporting one does not wait long for a failing API server. */
@@ -72,8 +72,8 @@ export class Reporter {
     const { controller, identity, siblings, dryRun } = this.#pass;
     const types = [...reportedTypes(controller), ...(controller.conditionTypes ?? [])];
     const signature = controller.condition ? [controller.condition] : types;
-    const author = { resource: controller.for, manager: identity.manager, siblings, types, signature };
-    this.#writer = new StatusWriter(object, author, dryRun ? 0 : undefined);
+    const author = { resource: controller.for, manager: identity.manager, siblings, types, signature, dryRun };
+    this.#writer = new StatusWriter(object, author);
     this.#generation = object.metadata.generation;
     return object;
   }
@@ -83,9 +83,13 @@ export class Reporter {
     return this.#writer;
   }
 
+  get #known(): OwnStatus {
+    return this.#status.known;
+  }
+
   /** The object as the pass last saw it. */
   get object(): KubeObject {
-    return this.#status.known.object;
+    return this.#known.object;
   }
 
   /** The condition that reports this controller's passes. */
@@ -103,13 +107,13 @@ export class Reporter {
   }
 
   earlierFields(): JsonObject {
-    const fields = structuredClone(this.#status.known.share.fields);
+    const fields = structuredClone(this.#known.share.fields);
     if (keepsReadyCondition(this.#pass.controller)) delete fields.observedGeneration;
     return fields;
   }
 
   earlierConditions(): Condition[] {
-    return structuredClone(this.#returnable(this.#status.known.share.conditions));
+    return structuredClone(this.#returnable(this.#known.share.conditions));
   }
 
   addEvent(event: PassEvent): void {
@@ -126,7 +130,7 @@ export class Reporter {
     // A field that is given as undefined is dropped from the status.
     const named = Object.keys(partial);
     this.#saving = this.#saving.then(() => {
-      const { share, own } = this.#status.known;
+      const { share, own } = this.#known;
       const merged = { ...omit(share.fields, named), ...fields };
       const cleared = named.filter((field) => !(field in merged));
       return this.#status.write(api, { fields: merged, conditions: own.conditions, cleared });
@@ -220,7 +224,7 @@ export class Reporter {
     if (shown?.status !== "False" || shown.reason !== reason) return undefined;
     // A condition on an external kind names no generation.
     if ((shown.observedGeneration ?? this.#generation) !== this.#generation) return undefined;
-    return now() - this.#status.known.writtenAt < MESSAGE_HOLD ? shown.message : undefined;
+    return now() - this.#known.writtenAt < MESSAGE_HOLD ? shown.message : undefined;
   }
 
   /** The conditions that a controller may return, which are all but those that report its passes. */
@@ -231,7 +235,7 @@ export class Reporter {
   /** Our earlier conditions. A restored one may name a generation that this object has yet to reach. */
   #keptConditions(): Condition[] {
     const generation = this.#generation ?? Number.POSITIVE_INFINITY;
-    return this.#returnable(this.#status.known.own.conditions).map((condition) => {
+    return this.#returnable(this.#known.own.conditions).map((condition) => {
       const ahead = Number(condition.observedGeneration) > generation;
       return ahead ? { ...condition, observedGeneration: generation } : condition;
     });
@@ -282,7 +286,7 @@ export class Reporter {
     if (report.status) this.#requireUncontested(report.status);
     const generation = controller.for.external ? undefined : this.#generation;
     const cleared = report.without === undefined ? [] : [report.without];
-    const fields = omit(report.status ?? this.#status.known.share.fields, cleared);
+    const fields = omit(report.status ?? this.#known.share.fields, cleared);
     if (keepsReadyCondition(controller)) fields.observedGeneration = generation;
 
     const complete = (input: ConditionInput): Condition => completeCondition(input, this.object, generation, now());

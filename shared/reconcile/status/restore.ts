@@ -2,8 +2,8 @@ import type * as z from "zod";
 import { below, hasMembers, membersOf } from "../../kube/managed-fields.ts";
 import type { Condition, KubeObject, ManagedFields } from "../../kube/types.ts";
 import { filterFields, isObject, type JsonObject } from "../../util/json.ts";
+import { unownedPart } from "../common/field-sets.ts";
 import { conditionsOf, kstatusTypes, withoutTypes, withTypes } from "./conditions.ts";
-import { unownedPart } from "./field-sets.ts";
 import { type Author, CONDITIONS, isBy, type StatusRecords, statusSet } from "./records.ts";
 
 // A status that comes back from a backup is recorded as the restore tool's, or as nobody's. This file tells such a

@@ -33,12 +33,10 @@ export class StatusRefused extends Error {
  */
 export class StatusWriter {
   readonly #author: Author;
-  readonly #outageLimit: number;
   #known: OwnStatus;
 
-  constructor(object: KubeObject, author: Author, outageLimit = OUTAGE_LIMIT) {
+  constructor(object: KubeObject, author: Author) {
     this.#author = author;
-    this.#outageLimit = outageLimit;
     this.#known = new OwnStatus(object, author);
   }
 
@@ -56,7 +54,7 @@ export class StatusWriter {
 
   /** Makes our share of the status `wanted`. Throws `PassEnded` if the object is gone or another pass has written. */
   async write(api: Api, wanted: Wanted, options: WriteOptions = {}): Promise<void> {
-    const { outageLimit = this.#outageLimit } = options;
+    const { outageLimit = this.#author.dryRun ? 0 : OUTAGE_LIMIT } = options;
     const began = Date.now();
     let outages = 0;
     // A conflict is a lost race only if the object has moved. One that repeats on the same version is an outage.

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { allBelow, below, type FieldSet, itemTest, membersOf, memberValue } from "../../kube/managed-fields.ts";
 import { isObject, type JsonObject, mapFields, unlessEmpty } from "../../util/json.ts";
 
-// What server-side apply would work out from managedFields, for the times when a status cannot be left to it.
+// What server-side apply would work out from managedFields, for the times when a write cannot be left to it.
 
 /** The part of `live` that none of `sets` owns, or `undefined` if they own all of it. */
 export function unownedPart(live: unknown, sets: FieldSet[]): unknown {
@@ -34,6 +34,11 @@ export function mergePatch(live: JsonObject, had: JsonObject, wanted: JsonObject
   return mapFields({ ...had, ...wanted }, (_value, field) =>
     changeOf(live[field], had[field], wanted[field], allBelow(sets, `f:${field}`)),
   );
+}
+
+/** The merge patch that turns all of `from` into `to`. */
+export function mergePatchBetween(from: JsonObject, to: JsonObject): JsonObject {
+  return mergePatch(from, from, to, []);
 }
 
 function changeOf(live: unknown, had: unknown, wanted: unknown, sets: FieldSet[]): unknown {
