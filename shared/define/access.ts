@@ -5,8 +5,8 @@ import { TerminalError } from "./errors.ts";
 import { kinds } from "./kinds.ts";
 import type { Resource } from "./resource.ts";
 
-export interface Grant {
-  resource: Kind;
+export interface Grant<K extends Kind = Kind> {
+  resource: K;
   subresource?: string | undefined;
   verbs: readonly Verb[];
 }
@@ -14,11 +14,13 @@ export interface Grant {
 const READ = ["get", "list"] as const;
 
 /** All that a controller's code may do. Passes enforce it, so that missing RBAC shows on a laptop first. */
-export function grantsOf(controller: Controller): Grant[] {
+export function grantsOf(controller: Controller): Grant<Resource>[] {
   return [
     // Changing or deleting someone else's kind, such as a Namespace, has to be asked for.
     { resource: controller.for, verbs: controller.for.external ? READ : [...READ, "patch", "delete"] },
-    ...controller.owns.map((resource): Grant => ({ resource, verbs: [...READ, "create", "patch", "delete"] })),
+    ...controller.owns.map(
+      (resource): Grant<Resource> => ({ resource, verbs: [...READ, "create", "patch", "delete"] }),
+    ),
     ...controller.watches.map(({ resource }) => ({ resource, verbs: READ })),
     ...controller.uses.map((use) => ({ ...use, verbs: use.verbs ?? READ })),
   ];

@@ -1,9 +1,10 @@
 import { isDnsLabel } from "../kube/names.ts";
 import { resourceName } from "../kube/types.ts";
 import { isListOf } from "../util/json.ts";
-import { SetupError } from "../util/setup-error.ts";
+import { grantsOf } from "./access.ts";
 import type { Controller } from "./controller.ts";
 import type { SettingsSchema } from "./controller-options.ts";
+import { definitionError } from "./errors.ts";
 import { isResource, type Resource } from "./resource.ts";
 import { faultInSettings, variableNames } from "./variables.ts";
 
@@ -40,14 +41,13 @@ export interface IamStatement {
  */
 export function defineApp(app: App): App {
   const fault = faultIn(app) ?? faultInSettings(app) ?? faultInDeployment(app);
-  if (fault) throw new SetupError(`defineApp(${JSON.stringify(app.name)}): ${fault}`);
+  if (fault) throw definitionError("defineApp", app.name, fault);
   return Object.freeze({ ...app });
 }
 
 /** Every resource that a controller declares, in any role. */
 export function resourcesOf(controller: Controller): Resource[] {
-  const named = [...controller.watches, ...controller.uses].map(({ resource }) => resource);
-  return [controller.for, ...controller.owns, ...named];
+  return grantsOf(controller).map(({ resource }) => resource);
 }
 
 /** The resources that the app itself defines, which need a CRD. */

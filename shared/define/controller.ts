@@ -1,10 +1,10 @@
 import { isDnsLabel } from "../kube/names.ts";
 import { requirementsOf } from "../kube/selector.ts";
 import { isListOf } from "../util/json.ts";
-import { SetupError } from "../util/setup-error.ts";
 import { messageOf } from "../util/text.ts";
 import type { Context } from "./context.ts";
 import { type ControllerOptions, type SettingsSchema, type Use, VERBS, type Watch } from "./controller-options.ts";
+import { definitionError } from "./errors.ts";
 import { isResource, type Resource } from "./resource.ts";
 import { faultInSettings } from "./variables.ts";
 
@@ -46,7 +46,7 @@ export function defineController<R extends Resource, S extends SettingsSchema = 
 ): Controller {
   const untyped = options as unknown as Controller;
   const fault = faultIn(untyped) ?? faultInExtras(untyped) ?? faultInSettings(untyped);
-  if (fault) throw new SetupError(`defineController(${JSON.stringify(options.name)}): ${fault}`);
+  if (fault) throw definitionError("defineController", options.name, fault);
   return Object.freeze({
     ...untyped,
     owns: options.owns ?? [],

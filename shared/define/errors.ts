@@ -1,5 +1,5 @@
 import { type Duration, parseDuration } from "../util/duration.ts";
-import { isErrorNamed } from "../util/setup-error.ts";
+import { isErrorNamed, SetupError } from "../util/setup-error.ts";
 
 /**
  * A failure that retrying cannot clear. It is reported once, and the object waits for its next wake-up.
@@ -53,4 +53,9 @@ export function retryTime(error: unknown, now: number): number | undefined {
   const { after } = error;
   const time = after instanceof Date ? after.getTime() : now + (parseDuration(after) ?? Number.NaN);
   return time > now ? Math.ceil(time) : undefined;
+}
+
+/** The error for a faulty definition, which names the call that made it, such as `defineApp("sites")`. */
+export function definitionError(call: string, name: string, fault: string): SetupError {
+  return new SetupError(`${call}(${JSON.stringify(name)}): ${fault}`);
 }

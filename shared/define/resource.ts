@@ -1,8 +1,8 @@
 import type * as z from "zod";
 import { isDnsSubdomain } from "../kube/names.ts";
 import type { Condition, Kind, ObjectMeta, OwnerReference } from "../kube/types.ts";
-import { SetupError } from "../util/setup-error.ts";
 import { type CrdOptions, faultInCrdOptions, isWord } from "./crd-options.ts";
+import { definitionError } from "./errors.ts";
 
 /** A kind of object, with the types of what is read (`Live`), what is applied (`Input`) and its status. */
 export interface Resource<Live = { metadata: ObjectMeta }, Input = unknown, Status = unknown> extends Kind, CrdOptions {
@@ -90,7 +90,7 @@ export function defineResource<
     statusSubresource: options.statusSubresource ?? true,
   };
   const fault = faultIn(resource) ?? faultInCrdOptions(resource, resource.external);
-  if (fault) throw new SetupError(`defineResource(${JSON.stringify(options.kind)}): ${fault}`);
+  if (fault) throw definitionError("defineResource", options.kind, fault);
   return Object.freeze(resource);
 }
 

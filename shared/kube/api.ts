@@ -2,7 +2,7 @@ import { withoutEmpties } from "../util/json.ts";
 import { isApiError } from "./errors.ts";
 import { isDnsLabel, isObjectName } from "./names.ts";
 import type { ApiRequest, Transport } from "./transport.ts";
-import { type Kind, type KubeObject, typeMetaOf } from "./types.ts";
+import { type Kind, type KubeObject, typeMetaOf, withMetadata } from "./types.ts";
 
 /** One object. `namespace` is ignored for a cluster-scoped kind. */
 export interface Address {
@@ -158,7 +158,7 @@ export class Api {
       if (options.dryRun) return removed as T;
       if (!metadata?.resourceVersion) return send<T>(object);
       const { resourceVersion } = removed.metadata;
-      return send<T>({ ...content, metadata: { ...metadata, resourceVersion } });
+      return send<T>(withMetadata(object, { resourceVersion }));
     }
   }
 
@@ -188,8 +188,7 @@ export class Api {
     subresource?: string,
   ): Promise<KubeObject> {
     const { name, namespace, resourceVersion } = live.metadata;
-    const metadata = { ...patch.metadata, resourceVersion };
-    return this.patch(kind, { name, namespace, subresource }, { ...patch, metadata }, manager);
+    return this.patch(kind, { name, namespace, subresource }, withMetadata(patch, { resourceVersion }), manager);
   }
 
   /** Already gone is success. `options` are Kubernetes' DeleteOptions. */

@@ -30,9 +30,14 @@ export function memberValue(value: unknown, member: string): unknown {
   return Array.isArray(value) ? value.find(itemTest(member)) : undefined;
 }
 
+/** The key fields that a `k:` member names, or the value of a `v:` member. */
+export function itemKey(member: string): unknown {
+  return JSON.parse(member.slice(2));
+}
+
 /** Finds items by a `k:` or `v:` member. An item as applied may lack key fields that the server defaults. */
 export function itemTest(member: string): (item: unknown) => boolean {
-  const key: unknown = JSON.parse(member.slice(2));
+  const key = itemKey(member);
   if (member.startsWith("v:") || !isObject(key)) return (item) => isDeepStrictEqual(item, key);
   return (item) => isObject(item) && Object.entries(key).every(([field, value]) => (item[field] ?? value) === value);
 }

@@ -62,6 +62,9 @@ export interface Condition {
   observedGeneration?: number;
 }
 
+/** The top-level fields that are not the content that someone asks an object to have. */
+export const NOT_CONTENT = ["apiVersion", "kind", "status"];
+
 export function apiVersionOf(kind: Kind): string {
   return kind.group ? `${kind.group}/${kind.version}` : kind.version;
 }
@@ -69,6 +72,11 @@ export function apiVersionOf(kind: Kind): string {
 /** The fields that say of which kind an object is. */
 export function typeMetaOf(kind: Kind): { apiVersion: string; kind: string } {
   return { apiVersion: apiVersionOf(kind), kind: kind.kind };
+}
+
+/** A copy of `object` with these fields of its metadata replaced. */
+export function withMetadata<T extends { metadata?: object }>(object: T, changes: object): T {
+  return { ...object, metadata: { ...object.metadata, ...changes } };
 }
 
 /** `deployments.apps`: the name that kubectl, RBAC and CRDs use, and that is the same in every version. */

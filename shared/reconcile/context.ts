@@ -4,7 +4,7 @@ import { kinds } from "../define/kinds.ts";
 import type { Resource } from "../define/resource.ts";
 import { pathOf } from "../kube/api.ts";
 import { ignoreApiError } from "../kube/errors.ts";
-import { type KubeObject, typeMetaOf } from "../kube/types.ts";
+import { type KubeObject, typeMetaOf, withMetadata } from "../kube/types.ts";
 import { isObject } from "../util/json.ts";
 import type { Boundary } from "./boundary.ts";
 import { prepareChild } from "./children/child-object.ts";
@@ -112,9 +112,8 @@ export function createContext(boundary: Boundary, scope: Scope, primary: KubeObj
       } catch (error) {
         if (!primary.metadata.deletionTimestamp || !isTerminatingNamespace(error)) throw error;
         // The namespace would delete the child at once anyway, so act as if it were created and let finalize go on.
-        const { child } = desired;
-        const metadata = { ...child.metadata, uid: "", resourceVersion: "", creationTimestamp: "" };
-        return typed(kind, { ...child, ...typeMetaOf(kind), metadata });
+        const unstored = withMetadata(desired.child, { uid: "", resourceVersion: "", creationTimestamp: "" });
+        return typed(kind, { ...unstored, ...typeMetaOf(kind) } as KubeObject);
       }
     },
     async ensure(kind, object, options = {}) {

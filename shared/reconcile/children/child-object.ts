@@ -2,7 +2,7 @@ import type { SyncOptions } from "../../define/context.ts";
 import { invalidChild } from "../../define/errors.ts";
 import { APPLIED_ANNOTATION, CONTROLLER_LABEL, OWNER_ANNOTATION, OWNER_LABEL } from "../../define/identity.ts";
 import type { InputMeta } from "../../define/resource.ts";
-import type { Kind, KubeObject, OwnerReference } from "../../kube/types.ts";
+import { type Kind, type KubeObject, NOT_CONTENT, type OwnerReference, withMetadata } from "../../kube/types.ts";
 import { hash } from "../../util/hash.ts";
 import {
   filterFields,
@@ -54,7 +54,7 @@ export function prepareChild(
   if (!isObject(input) || !isObject(input.metadata) || !input.metadata.name) {
     throw invalidChild(`a child ${kind.kind} needs metadata.name, the same on every pass`);
   }
-  const { apiVersion: _apiVersion, kind: _kind, status: _status, ...given } = toJson(input as Child);
+  const given = omit(toJson(input), NOT_CONTENT) as Child;
   const { owner } = parent;
   const { name, labels, finalizers } = given.metadata;
   const references = referencesToOthers(given, owner) ?? [];
@@ -82,13 +82,19 @@ export function prepareChild(
     // The server normalises nothing in a Secret, and a hash of one would let its values be guessed.
     [APPLIED_ANNOTATION]: isSecret(kind) ? undefined : hashOf(withoutPaths(unhashed, leave)),
   });
-  const child = { ...content, metadata: { ...metadata, annotations: unlessEmpty(annotations) } };
-  return { kind, child: toJson(child) as Child, leave };
+  const child = toJson(withMetadata(unhashed, { annotations: unlessEmpty(annotations) }));
+  return { kind, child, leave };
 }
 
 /** The hash is stored on children, so the shape that is hashed never changes. */
 function hashOf({ metadata: { annotations = {}, ...metadata }, ...content }: Child): string {
   return hash(sorted(toJson({ ...content, metadata, theirs: annotations })));
+}
+
+/** Whether `live` carries the hash of `child`, which means that `child` is what was last applied to it. */
+export function hasHashOf(child: Child, live: KubeObject): boolean {
+  const applied = child.metadata.annotations?.[APPLIED_ANNOTATION];
+  return applied !== undefined && applied === live.metadata.annotations?.[APPLIED_ANNOTATION];
 }
 
 /** `edited` with the labels and annotations that kubelatch gave `child`, which leaving either map must not affect. */
@@ -99,8 +105,7 @@ export function withMarksOf(child: Child, edited: Child): Child {
     const ours = filterFields(child.metadata[field] ?? {}, (_value, key) => MARKS.includes(key));
     return unlessEmpty({ ...theirs, ...ours });
   };
-  const metadata = { ...edited.metadata, labels: marked("labels"), annotations: marked("annotations") };
-  return toJson({ ...edited, metadata }) as Child;
+  return toJson(withMetadata(edited, { labels: marked("labels"), annotations: marked("annotations") }));
 }
 
 const MARKS = [CONTROLLER_LABEL, OWNER_LABEL, OWNER_ANNOTATION, APPLIED_ANNOTATION];

@@ -2,7 +2,7 @@ import type { FieldPath } from "../../define/context.ts";
 import { invalidChild } from "../../define/errors.ts";
 import { fieldOwners } from "../../define/identity.ts";
 import { below, type FieldSet, hasMembers, itemTest, membersOf, ownedPart } from "../../kube/managed-fields.ts";
-import type { KubeObject } from "../../kube/types.ts";
+import { type KubeObject, NOT_CONTENT } from "../../kube/types.ts";
 import { filterFields, isObject, type JsonObject, unlessEmpty } from "../../util/json.ts";
 
 // The `leave` option: paths that are set when a child is created, and keep their live value from then on.
@@ -19,16 +19,17 @@ export function parsePaths(leave: readonly FieldPath[], child: JsonObject): Path
   if (!Array.isArray(leave)) throw invalidChild('leave must be a list, such as ["spec.replicas"]');
   return leave.map((given) => {
     const path = typeof given === "string" ? given.split(".") : given;
-    if (Array.isArray(path) && !/[[\]*]/.test(typeof given === "string" ? given : "") && fits(path, child)) return path;
+    if (Array.isArray(path) && !/[[\]*]/.test(typeof given === "string" ? given : "") && canLeave(path, child))
+      return path;
     throw invalidChild(
       `leave has ${JSON.stringify(given)}, which is not a field that a child can leave. Write "spec.replicas", or segments for a key with dots or for one item of a list: ["spec", "ports", { "name": "http" }, "nodePort"]`,
     );
   });
 }
 
-function fits(path: Path, child: JsonObject): boolean {
+function canLeave(path: Path, child: JsonObject): boolean {
   const [top, field, key] = path;
-  if (typeof top !== "string" || ["apiVersion", "kind", "status"].includes(top)) return false;
+  if (typeof top !== "string" || NOT_CONTENT.includes(top)) return false;
   if (top === "metadata") {
     const isMap = field === "labels" || field === "annotations";
     if (!isMap || path.length > 3 || String(key).startsWith("kubelatch.dev/")) return false;
@@ -63,9 +64,10 @@ function valueAtPath(object: unknown, path: Path): unknown {
   return path.reduce(step, object);
 }
 
-/** The part of `path` that ends at the last list item that it passes through. */
-function enclosingItem(path: Path): Path {
-  return path.slice(0, path.slice(0, -1).findLastIndex(isObject) + 1);
+/** Whether `object` has the last list item that `path` passes through, if it passes through any. */
+function hasEnclosingItem(object: unknown, path: Path): boolean {
+  const itemPath = path.slice(0, path.slice(0, -1).findLastIndex(isObject) + 1);
+  return valueAtPath(object, itemPath) !== undefined;
 }
 
 /** A copy of `parent` with `value` at `path`. `undefined` removes, and with `prune` so go the containers it empties. */
@@ -91,7 +93,7 @@ export function withoutPaths<T>(object: T, paths: readonly Path[]): T {
 
 /** What `live` holds at `paths`. A path into a list item that is new has no entry, so the item starts as it was given. */
 export function leftValues(live: KubeObject, paths: readonly Path[]): LeftValues {
-  const present = paths.filter((path) => valueAtPath(live, enclosingItem(path)) !== undefined);
+  const present = paths.filter((path) => hasEnclosingItem(live, path));
   return Object.fromEntries(present.map((path) => [JSON.stringify(path), valueAtPath(live, path) ?? null]));
 }
 
@@ -100,7 +102,7 @@ export function withLeftValues<T>(child: T, paths: readonly Path[], values: Left
   for (const path of paths) {
     const value = values[JSON.stringify(path)];
     // A list item that the controller no longer sends takes its left fields with it.
-    if (value === undefined || valueAtPath(result, enclosingItem(path)) === undefined) continue;
+    if (value === undefined || !hasEnclosingItem(result, path)) continue;
     result = withValue(result, path, value ?? undefined, false) as T;
   }
   return result;

@@ -1,15 +1,15 @@
 import { type FieldOwners, fieldOwners } from "../../define/identity.ts";
-import { allBelow, below, hasMembers, itemTest, membersOf } from "../../kube/managed-fields.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import { isObject, type JsonObject, mapFields, toJson } from "../../util/json.ts";
+import { allBelow, below, hasMembers, itemKey, itemTest, membersOf } from "../../kube/managed-fields.ts";
+import { type KubeObject, NOT_CONTENT } from "../../kube/types.ts";
+import { isObject, type JsonObject, mapFields, omit, toJson } from "../../util/json.ts";
 
 /** Where a value is in the merged object: field names and list indexes. */
 export type Location = readonly string[];
 
 /** The part of an object that a merge covers: its content, labels and annotations. */
 export function contentOf(object: object): JsonObject {
-  const { apiVersion: _apiVersion, kind: _kind, status: _status, metadata, ...content } = object as KubeObject;
-  return toJson({ ...content, metadata: { labels: metadata.labels, annotations: metadata.annotations } });
+  const { labels, annotations } = (object as KubeObject).metadata;
+  return toJson({ ...omit(object, NOT_CONTENT), metadata: { labels, annotations } });
 }
 
 /**
@@ -69,13 +69,13 @@ function isOursAlone({ ours, others }: FieldOwners): boolean {
 /** Pairs live items with wanted ones by key. Ours take the order that we gave, and the others keep their places. */
 function pairItems(live: unknown[], wanted: unknown[], owners: FieldOwners): [live: unknown, wanted: unknown][] {
   const keyed = membersIn(owners).filter((member) => member.startsWith("k:"));
-  const keyFields = [...new Set(keyed.flatMap((member) => Object.keys(JSON.parse(member.slice(2)))))];
+  const keyFields = [...new Set(keyed.flatMap((member) => Object.keys(itemKey(member) as object)))];
   const keyOf = (item: unknown): string =>
     JSON.stringify(isObject(item) && keyed.length > 0 ? keyFields.map((field) => item[field]) : item);
   const wantedKeys = wanted.map(keyOf);
   // An item as we send it may lack a key field that the server defaults, such as a port's protocol. Only our own
   // record says what the default is.
-  const defaulted = membersOf(owners.ours).filter((member) => !wantedKeys.includes(keyOf(JSON.parse(member.slice(2)))));
+  const defaulted = membersOf(owners.ours).filter((member) => !wantedKeys.includes(keyOf(itemKey(member))));
   const pairs = wanted.map((item): [unknown, unknown] => {
     const member = defaulted.find((each) => itemTest(each)(item));
     const exact = live.find((liveItem) => keyOf(liveItem) === keyOf(item));

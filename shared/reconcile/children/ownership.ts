@@ -7,11 +7,18 @@ import {
   OWNER_LABEL,
 } from "../../define/identity.ts";
 import { ignoreApiError } from "../../kube/errors.ts";
-import { type Kind, type KubeObject, type ObjectMeta, type OwnerReference, resourceName } from "../../kube/types.ts";
+import {
+  type Kind,
+  type KubeObject,
+  type ObjectMeta,
+  type OwnerReference,
+  resourceName,
+  withMetadata,
+} from "../../kube/types.ts";
 import { omit, toJson } from "../../util/json.ts";
 import { formatKey, NameTaken, PassEnded } from "../common/outcome.ts";
 import { claimFields, inherit } from "../common/take-over.ts";
-import { type Child, ownerLabels, ownerReferenceTo, referencesToOthers } from "./child-object.ts";
+import { type Child, hasHashOf, ownerLabels, ownerReferenceTo, referencesToOthers } from "./child-object.ts";
 import type { Parent } from "./parent.ts";
 import { repairManager } from "./repair.ts";
 
@@ -147,8 +154,7 @@ export async function adopt(parent: Parent, kind: Kind, found: KubeObject, child
   const otherReferences = referencesToOthers(live, owner) ?? [];
 
   // The hash vouches for the values that we manage, and those that we are about to claim may have been edited.
-  const hash = child.metadata.annotations?.[APPLIED_ANNOTATION];
-  const staleHash = hash !== undefined && hash === live.metadata.annotations?.[APPLIED_ANNOTATION];
+  const staleHash = hasHashOf(child, live);
   const metadata = {
     labels: ownerLabels(parent),
     annotations: {
@@ -197,8 +203,7 @@ export async function prepareForApply(
 /** A primary that is being deleted must not put back the owner reference that an orphaning deletion removed. */
 export function keepOrphaned({ owner }: Parent, child: Child, live: KubeObject): Child {
   if (!owner.metadata.deletionTimestamp || controllerOf(live.metadata)) return child;
-  const ownerReferences = referencesToOthers(child, owner);
-  return toJson({ ...child, metadata: { ...child.metadata, ownerReferences } });
+  return toJson(withMetadata(child, { ownerReferences: referencesToOthers(child, owner) }));
 }
 
 /** Labels a child of ours that the watcher cannot see, such as an earlier controller's. */

@@ -1,9 +1,9 @@
 import type { ApplyOptions } from "../../define/context.ts";
-import { APPLIED_ANNOTATION, appliedBy } from "../../define/identity.ts";
+import { appliedBy } from "../../define/identity.ts";
 import type { ApiError } from "../../kube/errors.ts";
 import { alreadyApplied } from "../../kube/managed-fields.ts";
-import type { Kind, KubeObject } from "../../kube/types.ts";
-import { type Child, type Desired, withMarksOf } from "./child-object.ts";
+import { type Kind, type KubeObject, withMetadata } from "../../kube/types.ts";
+import { type Child, type Desired, hasHashOf, withMarksOf } from "./child-object.ts";
 import { isRace } from "./edits.ts";
 import { keepLive, type LeftValues, leftValues, withLeftValues, withoutPaths } from "./leave.ts";
 import { keepOrphaned, prepareForApply } from "./ownership.ts";
@@ -99,16 +99,13 @@ async function converge(
 }
 
 function send({ api, identity }: Parent, kind: Kind, child: Child, fence: object): Promise<KubeObject> {
-  const fenced = { ...child, metadata: { ...child.metadata, ...fence } };
-  return api.apply(kind, child.metadata, fenced, identity.manager);
+  return api.apply(kind, child.metadata, withMetadata(child, fence), identity.manager);
 }
 
 function matches({ identity }: Parent, child: Child, live: KubeObject): boolean {
   const { name: _name, namespace: _namespace, ...metadata } = child.metadata;
-  const applied = metadata.annotations?.[APPLIED_ANNOTATION];
-  const sameInput = applied !== undefined && applied === live.metadata.annotations?.[APPLIED_ANNOTATION];
   const set = appliedBy(live.metadata, identity.manager)?.fieldsV1;
-  return alreadyApplied({ ...child, metadata }, live, set, sameInput);
+  return alreadyApplied({ ...child, metadata }, live, set, hasHashOf(child, live));
 }
 
 function withValues({ child, leave }: Desired, values: LeftValues): Child {

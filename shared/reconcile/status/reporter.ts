@@ -246,21 +246,17 @@ export class Reporter {
     const { controller, log } = this.#pass;
     const earlier = this.earlierFields();
     const options = { outageLimit: FAILURE_OUTAGE_LIMIT, resends: !isEmpty(earlier) };
-    const tryToWrite = async (each: Report): Promise<StatusRefused | undefined> => {
-      try {
-        await this.#write(api, each, options);
-        return undefined;
-      } catch (error) {
+    const refusalOf = (each: Report): Promise<StatusRefused | undefined> =>
+      this.#write(api, each, options).catch((error: unknown) => {
         if (error instanceof StatusRefused) return error;
         throw error;
-      }
-    };
-    const refusal = await tryToWrite(report);
+      });
+    const refusal = await refusalOf(report);
     if (!refusal) return;
 
     const { readiness } = report;
     const hookReturnedStatus = report.status !== undefined || report.conditions !== undefined;
-    if (hookReturnedStatus && controller.condition && !(await tryToWrite({ readiness }))) {
+    if (hookReturnedStatus && controller.condition && !(await refusalOf({ readiness }))) {
       return log.error({ error: messageOf(refusal) }, "the result of onFailure was refused");
     }
     if (isTooLarge(refusal.cause)) {
@@ -273,14 +269,14 @@ export class Reporter {
     const { message } = refusal.cause;
     const candidates = Object.keys(earlier).sort((a, b) => Number(message.includes(b)) - Number(message.includes(a)));
     for (const field of candidates) {
-      if (await tryToWrite({ ...report, without: field })) continue;
+      if (await refusalOf({ ...report, without: field })) continue;
       const note = `status.${field} was removed, as the CRD no longer accepts it: ${JSON.stringify(earlier[field])}`;
       return this.addEvent({ type: "Warning", reason: "StatusFieldRemoved", message: note });
     }
     throw refusal;
   }
 
-  async #write(api: Api, report: Report, options?: WriteOptions): Promise<void> {
+  async #write(api: Api, report: Report, options?: WriteOptions): Promise<undefined> {
     const { controller, now } = this.#pass;
     if (!controller.for.statusSubresource) return;
     if (report.status) this.#requireUncontested(report.status);
