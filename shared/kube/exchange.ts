@@ -1,13 +1,11 @@
 import type { ClientRequest, IncomingMessage } from "node:http";
+import { LONGEST_TIMEOUT } from "../util/alarm.ts";
 import { formatDuration } from "../util/duration.ts";
 import { ConnectionError, isConnectionError } from "./errors.ts";
 import { jsonLines } from "./reply.ts";
 
 /** Calls `cancel` if the request is aborted or the transport closed. Returns a way to stop listening. */
 export type OnCancel = (cancel: (reason: unknown) => void) => () => void;
-
-/** Node fires a longer timeout at once. */
-const LONGEST_TIMEOUT = 2 ** 31 - 1;
 
 /** One attempt at a request, from sending it to the end of its reply. The transport decides whether to try again. */
 export class Exchange {

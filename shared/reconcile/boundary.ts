@@ -44,7 +44,7 @@ export class Boundary {
     };
   }
 
-  /** Ends the pass: it no longer counts as running. */
+  /** Call it when the pass has ended, so that its secret values are forgotten in time. */
   close(): void {
     this.#secrets.close();
   }

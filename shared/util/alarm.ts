@@ -1,5 +1,5 @@
 /** Node fires a longer timeout at once. */
-const LONGEST_TIMEOUT = 2 ** 31 - 1;
+export const LONGEST_TIMEOUT = 2 ** 31 - 1;
 
 /** Calls `ring` once the clock has reached the epoch time `due`, however far off. Returns a way to cancel. */
 export function setAlarm(due: number, ring: () => void): () => void {

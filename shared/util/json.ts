@@ -7,7 +7,7 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-/** Whether `value` is a list whose items all pass `test`. It is typed as it should be, and may be anything. */
+/** Whether `value` is a list whose items all pass `test`. Apps run unchecked, so it may be no list at all. */
 export function isListOf<T>(value: readonly T[], test: (item: T) => unknown): boolean {
   return Array.isArray(value) && value.every(test);
 }

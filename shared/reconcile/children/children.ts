@@ -20,7 +20,7 @@ export function isTerminatingNamespace(error: unknown): boolean {
   return isApiError(error, 403) && error.causes.includes("NamespaceTerminating");
 }
 
-/** `known` is a reading of the child from this pass, if there is one. */
+/** Creates or updates one child. `known` is a reading of the child from this pass, if there is one. */
 export function applyChild(
   parent: Parent,
   desired: Desired,
@@ -33,6 +33,7 @@ export function applyChild(
   });
 }
 
+/** Creates the child if it is absent, or adopts it, and never updates it. */
 export function ensureChild(parent: Parent, desired: Desired, options: Ownership): Promise<KubeObject | undefined> {
   const { kind, child } = desired;
   return readAndWrite(parent, desired, options, undefined, async (live) => {

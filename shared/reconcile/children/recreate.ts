@@ -10,7 +10,7 @@ import type { Parent } from "./parent.ts";
 // Deletes children so that they can be created again. A finalizer or a crash can put the creation in a later pass,
 // when the old child can no longer be read, so its `leave` values wait in an annotation on the primary.
 
-/** Deletes exactly this version of `live`, and throws if it has not gone yet. Its going wakes the primary. */
+/** Deletes exactly this version of `live`, and throws if it has not gone yet. The primary is woken when it has. */
 export async function deleteToRecreate(
   parent: Parent,
   desired: Desired,

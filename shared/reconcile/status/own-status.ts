@@ -211,7 +211,8 @@ export function findConflict(object: KubeObject, fields: JsonObject, manager: st
 
 /** A stored list can hold a type twice, and an apply that repeated it would be refused. */
 function onePerType(conditions: Condition[]): Condition[] {
-  return conditions.filter(({ type }, index) => conditions.findIndex((each) => each.type === type) === index);
+  const types = typesOf(conditions);
+  return conditions.filter(({ type }, index) => types.indexOf(type) === index);
 }
 
 function byType(conditions: Condition[]): Condition[] {

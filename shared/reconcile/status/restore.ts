@@ -1,7 +1,7 @@
 import type * as z from "zod";
 import { below, hasMembers, membersOf } from "../../kube/managed-fields.ts";
 import type { Condition, KubeObject, ManagedFields } from "../../kube/types.ts";
-import { filterFields, isObject, type JsonObject } from "../../util/json.ts";
+import { filterFields, isEmpty, isObject, type JsonObject } from "../../util/json.ts";
 import { unownedPart } from "../common/field-sets.ts";
 import { conditionsOf, kstatusTypes, withoutTypes, withTypes } from "./conditions.ts";
 import { type Author, CONDITIONS, isBy, type StatusRecords, statusSet } from "./records.ts";
@@ -87,7 +87,7 @@ function findEvidence(object: KubeObject, records: StatusRecords, author: Author
   const signatureLost = signed.length > 0 && !signed.some((condition) => records.owns(applied, condition));
 
   // Whoever adds a condition to an atomic list owns ours too, so there only a list of ours alone is evidence.
-  if (signatureLost && (keyed || conditions.every(({ type }) => types.includes(type)))) {
+  if (signatureLost && (keyed || isEmpty(withoutTypes(conditions, types)))) {
     const holders = records.all.filter((record) => signed.some((condition) => records.touches(record, condition)));
     const isNamed = (record: ManagedFields): boolean =>
       holders.some((holder) => holder.manager === patchManagerFor(manager, record));
