@@ -71,7 +71,7 @@ export interface SyncOptions extends Ownership {
 
 export interface ApplyOptions extends SyncOptions, Guard {}
 
-/** Fresh reads. An object that fails its own schema is given as it is stored. */
+/** Fresh reads. An object whose spec fails its schema is given as it is stored: check with `findSpecError`. */
 export interface Reader {
   /** The object as it is now, or `undefined`. It looks in the primary's namespace unless told another. */
   get<K extends Resource>(kind: K, name: string, options?: { namespace?: string }): Promise<ObjectOf<K> | undefined>;
@@ -122,7 +122,7 @@ export interface Context<R extends Resource = Resource, S = Settings> extends Re
     options?: { container?: string; tailLines?: number; limitBytes?: number },
   ): Promise<string | undefined>;
 
-  /** The status fields that this controller wrote earlier, for carrying history forward. */
+  /** The status fields that this controller wrote earlier, for carrying history forward. A restored status counts. */
   readonly status: Partial<StatusOf<R>>;
   /** The conditions that this controller returned earlier. */
   readonly conditions: Condition[];
@@ -136,7 +136,7 @@ export interface Context<R extends Resource = Resource, S = Settings> extends Re
 
   /** Records a Kubernetes event on the primary when the pass ends. Events are best effort. */
   event(event: EventInput): void;
-  /** Names the controller, key and pass on every line. */
+  /** Names the controller, key and pass on every line, and masks the secret values that the pass has seen. */
   readonly log: Logger;
   /** Aborts at the pass's deadline. Hand it to every outside call. */
   readonly signal: AbortSignal;

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { isEmpty, isObject, type JsonObject, mapFields } from "../util/json.ts";
+import { isEmpty, isObject, type JsonObject, mapFields, valueAt, visit } from "../util/json.ts";
 
 /**
  * The fields that one manager owns, in Kubernetes' FieldsV1 form. `f:name` is a field, `k:{...}` the list item with
@@ -63,6 +63,17 @@ export function ownedPart(live: unknown, set: FieldSet, others: FieldSet[]): unk
   return mapFields(live, (value, field) => (`f:${field}` in set ? descend(value, `f:${field}`) : undefined));
 }
 
+const isNulled = (wanted: unknown, stored: unknown): boolean => stored === null && isEmpty(wanted);
+
+/** An apply that takes the last field out of a map stores null in its place. A second apply stores the empty map. */
+export function hasNulledMap(wanted: unknown, stored: unknown): boolean {
+  let found = false;
+  visit(wanted, (value, path) => {
+    found ||= isNulled(value, valueAt(stored, path));
+  });
+  return found;
+}
+
 const isEmptyList = (value: unknown): boolean => Array.isArray(value) && value.length === 0;
 const isZero = (value: unknown): boolean => !value || isEmpty(value);
 
@@ -78,6 +89,7 @@ export function alreadyApplied(wanted: unknown, live: unknown, set: FieldSet | u
     return isEmptyList(wanted) && (isEmptyList(live) || (sameInput && live === undefined));
   }
   const members = membersOf(set);
+  if (isNulled(wanted, live)) return false;
   if (members.length === 0 && sameInput) return true;
   // Built-in kinds leave zero values out of what they store.
   if (members.length === 0) return live === undefined ? isZero(wanted) : isDeepStrictEqual(wanted, live);

@@ -110,20 +110,17 @@ export class Boundary {
 
   /**
    * A status may hold the only record of an outside resource, which masking would lose for good. So a Secret's value
-   * stays if it is a whole field, which is a deliberate copy, or if the primary already shows it.
+   * stays if it only identifies something, or if the primary already shows it.
    */
   #maskStatus(status: JsonObject): JsonObject {
     const { metadata, spec, status: earlier } = this.#primary ?? {};
     const publicTexts = leavesOf([metadata?.name, metadata?.namespace, metadata?.uid, spec]);
     const storedFields = new Set(leavesOf([earlier, this.#statuses]));
-    const wholeFields = new Set(leavesOf(status).map((text) => text.trim()));
-    const isPublic = (secret: string): boolean =>
-      wholeFields.has(secret) || publicTexts.some((text) => text.includes(secret));
+    const isPublic = (secret: string): boolean => publicTexts.some((text) => text.includes(secret));
 
     return JSON.parse(JSON.stringify(status), (field, value: unknown) => {
       if (typeof value !== "string") return value;
-      const keepWhole = storedFields.has(value) || this.#secrets.has(value);
-      const masked = this.#secrets.mask(value, (secret) => keepWhole || isPublic(secret));
+      const masked = this.#secrets.mask(value, (secret) => storedFields.has(value) || isPublic(secret));
       if (masked !== value && !this.#warned) {
         this.#warned = true;
         this.pass.log.warn({ field }, "masked a secret value in the status: leave it out of what is returned");

@@ -144,7 +144,7 @@ export function createContext(boundary: Boundary, scope: Scope, primary: KubeObj
       boundary.checkInput("cannot write the metadata", controller.for, { labels, annotations });
       requireAccess(controller, controller.for, "patch");
       try {
-        reporter.notice(await applyMetadata(pass, scope.api, reporter.object, { labels, annotations }));
+        reporter.updateObject(await applyMetadata(pass, scope.api, reporter.object, { labels, annotations }));
       } catch (error) {
         if (error instanceof PassEnded) scope.end(error);
         throw error;

@@ -82,7 +82,7 @@ async function callController(
   const leaving = whyLeaving(controller, found);
   if (leaving && !hasFinalizer(pass, found)) throw new PassEnded("skipped", leaving);
   if (isPaused(found)) return pausedResult(pass, reporter);
-  if (pass.notice) reporter.addEvent({ type: "Warning", ...pass.notice, onceFor: [pass.notice.message] });
+  if (pass.warning) reporter.addEvent({ type: "Warning", ...pass.warning, onceFor: [pass.warning.message] });
 
   let raw = found;
   if (controller.takeOver && !leaving) raw = reporter.begin(await takeOver(pass, scope, found));
@@ -91,7 +91,7 @@ async function callController(
   if (leaving) return finalize(boundary, object ?? { ...structuredClone(raw), spec: undefined }, ctx);
 
   if (!object) throw new TerminalError("InvalidSpec", fault);
-  if (controller.finalize) reporter.notice(await addFinalizer(pass, scope.api, raw));
+  if (controller.finalize) reporter.updateObject(await addFinalizer(pass, scope.api, raw));
   return boundary.checkResult(await controller.reconcile(object, ctx));
 }
 

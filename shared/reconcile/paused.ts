@@ -1,7 +1,6 @@
 import type { Result } from "../define/result.ts";
 import type { KubeObject } from "../kube/types.ts";
 import type { JsonObject } from "../util/json.ts";
-import { PassEnded } from "./common/outcome.ts";
 import type { Pass } from "./common/pass-input.ts";
 import type { Reporter } from "./status/reporter.ts";
 
@@ -18,7 +17,6 @@ export function isPaused({ metadata }: Pick<KubeObject, "metadata">): boolean {
 /** What a pass on a paused object reports in the controller's place. It has no `status`, so the earlier one stays. */
 export function pausedResult({ controller }: Pass, reporter: Reporter): Result<JsonObject> {
   if (!controller.condition) reporter.addEvent({ ...PAUSED, onceFor: [] });
-  // Reporting again after an edit would move observedGeneration to a spec that no controller has seen.
-  if (reporter.condition?.message === PAUSED.message) throw new PassEnded("skipped", PAUSED.message);
+  reporter.specUnseen = true;
   return { pending: PAUSED };
 }

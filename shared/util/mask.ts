@@ -5,7 +5,7 @@ import { unicodeEscape } from "./text.ts";
 export const MASK = "***";
 
 /** Text of this length is masked wherever it occurs. Shorter text is masked only as a whole word. */
-const DISTINCTIVE_LENGTH = 8;
+export const DISTINCTIVE_LENGTH = 8;
 /** Text shorter than this, such as `1`, is masked only between quotes, or little else would be readable. */
 const WORD_LENGTH = 4;
 /** Printing a value byte by byte takes several times its size, so only values up to this size are looked for so. */
@@ -23,9 +23,9 @@ export function spellingsOf(bytes: Buffer): string[] {
   const spellings = new Set([
     bytes.toString("base64"),
     trimmed.toString("base64"),
-    encodeURIComponent(text),
-    encodeURI(text),
-    new URLSearchParams({ "": text }).toString().slice(1),
+    trimmed.toString("base64url"),
+    encodeURIComponent(trimmed.toString("base64")),
+    ...urlForms(text),
     ...partial.filter(isDistinctive),
     ...[...pieces].flatMap(quotedForms),
   ]);
@@ -35,6 +35,17 @@ export function spellingsOf(bytes: Buffer): string[] {
 
 function isDistinctive(text: string): boolean {
   return text.length >= DISTINCTIVE_LENGTH;
+}
+
+/** The text in a URL. Each part of one, and each language, escapes other characters. */
+function urlForms(text: string): string[] {
+  const percent = (character: string): string => `%${character.charCodeAt(0).toString(16).toUpperCase()}`;
+  const strict = encodeURIComponent(text).replace(/[!'()*]/g, percent);
+  const { password, search } = Object.assign(new URL("http://host"), { password: text, search: `?${text}` });
+  const inForm = new URLSearchParams({ "": text }).toString().slice(1);
+  const forms = [encodeURIComponent(text), encodeURI(text), strict, strict.replaceAll("%20", "+"), password, inForm];
+  const lowerCase = forms.map((form) => form.replace(/%../g, (sequence) => sequence.toLowerCase()));
+  return [...forms, ...lowerCase, search.slice(1)];
 }
 
 /** The base64 characters that depend on `bytes` alone, at each of their three alignments in a longer text. */
@@ -53,7 +64,7 @@ function byteLists(bytes: Buffer): string[] {
   return [bytes.join(" "), bytes.join(","), goSyntax, hex.replace(/..(?!$)/g, "$& "), hex];
 }
 
-/** The text as JSON, Go and the console quote it. */
+/** The text as JSON, Go, PHP, Python and the console quote it. */
 function quotedForms(text: string): string[] {
   const printed = inspect(text, { breakLength: Number.POSITIVE_INFINITY, maxStringLength: null }).slice(1, -1);
   const forms = new Set([text]);
@@ -65,7 +76,8 @@ function quotedForms(text: string): string[] {
       forms.add(json).add(goJson).add(goString);
     }
   }
-  return [...forms, printed];
+  const json = JSON.stringify(text).slice(1, -1);
+  return [...forms, printed, json.replaceAll("/", "\\/"), json.replace(/[^ -~]/g, unicodeEscape)];
 }
 
 /** Replaces each of `spellings` in `text`. All are found before any is replaced, since they may overlap. */

@@ -13,8 +13,10 @@ function describe(thrown: unknown, depth: number): string {
   if (typeof thrown === "string") return thrown;
   if (!(thrown instanceof Error)) return inspect(thrown, { depth: 2, breakLength: Number.POSITIVE_INFINITY });
   const message = String(thrown.message || thrown.name);
-  if (thrown.cause === undefined || depth >= 3) return message;
-  const cause = describe(thrown.cause, depth + 1);
+  // A connection that fails on each of a name's addresses has no message or cause of its own.
+  const inner: unknown = thrown instanceof AggregateError ? (thrown.cause ?? thrown.errors[0]) : thrown.cause;
+  if (inner === undefined || depth >= 3) return message;
+  const cause = describe(inner, depth + 1);
   return message.includes(cause) ? message : `${message}: ${cause}`;
 }
 

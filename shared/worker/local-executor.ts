@@ -101,9 +101,9 @@ export function createExecutor(options: ExecutorOptions): Executor {
         transport: traced,
       };
       if (message.type === "changed") return mapToKeys(pass, message.resource ?? "", input.listPrimaries);
-      const notice = fight ? { reason: "Slowed", message: fight } : undefined;
+      const warning = fight ? { reason: "Slowed", message: fight } : undefined;
       const listed = bulk ? readAhead?.take(key) : undefined;
-      return reconcile({ ...pass, notice, listed }, message, queuedAt);
+      return reconcile({ ...pass, warning, listed }, message, queuedAt);
     });
   };
 }

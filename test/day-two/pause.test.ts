@@ -22,6 +22,8 @@ test("a paused object runs no pass, says so once, and keeps its earlier status",
   expect(await readyOf(ns)).toMatchObject({ status: "False", reason: "Paused" });
 
   await ns.patch(Widget, "a", { spec: { count: 2 } });
+  await ns.pass("main", "a");
+  await ns.waitFor(Widget, "a", { type: "Ready", status: "False", reason: "Paused" });
   expect((await ns.pass("main", "a")).writes).toEqual([]);
   const { status } = await ns.get(Widget, "a");
   expect(status).toMatchObject({ id: "made", observedGeneration: 1 });

@@ -99,7 +99,7 @@ test("a value is recognised when it is encoded, escaped, trimmed, split or cut",
   expect(await shownFor(`${value}\n`, forms.join(" | "))).toBe(forms.map(() => "***").join(" | "));
 
   const basic = ["a:", "ab:", "abc:"].map((user) => base64(`${user}${PASSWORD}!`));
-  expect(await shownFor(PASSWORD, basic.join(" "))).toMatch(/^(\w{3,6}\*\*\*[\w=]{2,5} ?){3}$/);
+  expect(await shownFor(PASSWORD, basic.join(" "))).toMatch(/^(\w{3,6}\*\*\*[\w=]{1,5} ?){3}$/);
   expect(await shownFor("first-line-1\nsecond-line-2\n", "bad: second-line-2.")).toBe("bad: ***.");
   expect(await shownFor(PASSWORD, `"${PASSWORD.slice(0, 10)}"... is not JSON`)).toBe('"***"... is not JSON');
 });
@@ -141,7 +141,7 @@ test("what a controller logs, records and returns is masked, also before it has 
   await expectHidden(ns, PASSWORD);
 });
 
-test("a status keeps a value that is a whole field or already public, masks the rest, and settles", async () => {
+test("a status keeps a value that is an identifier or already public, masks the rest, and settles", async () => {
   const ns = await withWidget({
     async reconcile({ metadata }, ctx) {
       await ctx.get(Secret, "s");
@@ -157,6 +157,41 @@ test("a status keeps a value that is a whole field or already public, masks the 
   expect(ns.logs.filter(({ level }) => level === "warn")).toMatchObject([{ field: "note" }]);
   expect(await ns.pass("main", "a")).toMatchObject({ outcome: "done", writes: [] });
   await expectHidden(ns, PASSWORD);
+});
+
+test("a password is masked as a whole status field too, and an id that quotes a Secret's project is not", async () => {
+  const ns = await withWidget({
+    async reconcile(_widget, ctx) {
+      const { data } = await ctx.get(Secret, "s");
+      const values = { encoded: data.value, short: "hunter2", phase: "Ready" };
+      return { status: { id: "projects/my-project/db/7", note: PASSWORD, values } };
+    },
+  });
+  await putSecret(ns, { value: PASSWORD, password: "hunter2", mode: "Ready", project: "my-project" });
+  await ns.pass("main", "a");
+  expect((await ns.get(Widget, "a")).status).toMatchObject({
+    id: "projects/my-project/db/7",
+    note: "***",
+    values: { encoded: "***", short: "***", phase: "Ready" },
+  });
+});
+
+test("a value is masked as other languages put it in a URL or in JSON", async () => {
+  const value = "$p@ss+*/wörd?>~";
+  const forms = [
+    "$p%40ss+*%2Fw%C3%B6rd%3F%3E~",
+    "%24p%40ss%2B%2A%2Fw%C3%B6rd%3F%3E~",
+    "%24p%40ss%2b%2a%2fw%c3%b6rd%3f%3e~",
+    "$p@ss+*/w\\u00f6rd?>~",
+    "$p@ss+*\\/wörd?>~",
+    Buffer.from(value).toString("base64url"),
+    encodeURIComponent(Buffer.from(value).toString("base64")),
+  ];
+  const reconcile = (_widget, ctx) => ctx.get(Secret, "s").then(() => Promise.reject(new Error(forms.join(" "))));
+  const ns = await withWidget({ reconcile });
+  await putSecret(ns, { value });
+  await ns.pass("main", "a");
+  expect((await readyOf(ns)).message).toBe(forms.map(() => "***").join(" "));
 });
 
 test("an id that is already in the status is not lost when a part of it goes into a Secret", async () => {

@@ -5,13 +5,14 @@ import { testCluster, testNamespace, unique } from "../support/cluster.ts";
 
 const group = `${unique("values")}.test.example`;
 const freeForm = z.record(z.string(), z.unknown());
+const sizes = z.record(z.string(), z.int()).optional();
 
 export const Widget = defineResource({
   group,
   version: "v1",
   kind: "Widget",
   spec: z.object({ values: freeForm.optional(), count: z.number().optional() }),
-  status: z.object({ id: z.string().optional(), note: z.string().optional(), values: freeForm.optional() }),
+  status: z.object({ id: z.string().optional(), note: z.string().optional(), values: freeForm.optional(), sizes }),
 });
 
 /** A kind that Widgets read and own. The API server cannot check its refinement, so it stores what breaks it. */
@@ -21,6 +22,7 @@ export const Part = defineResource({
   kind: "Part",
   spec: z.object({
     values: freeForm.optional(),
+    sizes,
     size: z
       .int()
       .refine((size) => size >= 0, "must not be negative")

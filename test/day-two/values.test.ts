@@ -198,3 +198,30 @@ test("of requeueAt and requeueAfter, the earlier wins", async () => {
   minutes = 90;
   expect(await minutesToNextPass()).toBeCloseTo(60, 0);
 });
+
+test.for([
+  ["values", [{ a: { b: 1 } }, { a: {} }, {}, { a: 1 }, {}]],
+  ["sizes", [{ a: 1 }, {}]],
+])("a map of %s that is emptied is stored as an empty map, in a child and in the status", async ([field, steps]) => {
+  const ns = await withWidget({
+    async reconcile({ spec }, ctx) {
+      const content = { [field]: steps[spec.count] };
+      await ctx.apply(Part, { metadata: { name: "p" }, spec: content });
+      return { status: content };
+    },
+  });
+  for (const [count, map] of steps.entries()) {
+    await ns.patch(Widget, "a", { spec: { count } });
+    expect((await ns.pass("main", "a")).error).toBeUndefined();
+    expect((await ns.get(Part, "p")).spec[field]).toEqual(map);
+    expect((await ns.get(Widget, "a")).status[field]).toEqual(map);
+    expect((await ns.pass("main", "a")).writes).toEqual([]);
+  }
+});
+
+test("a failure says why every address of a name was refused", async () => {
+  const cause = new AggregateError([new Error("connect ECONNREFUSED ::1:1")]);
+  const ns = await withWidget({ reconcile: () => Promise.reject(new TypeError("fetch failed", { cause })) });
+  await ns.pass("main", "a");
+  expect((await readyOf(ns)).message).toMatch(/^fetch failed: .*ECONNREFUSED/);
+});

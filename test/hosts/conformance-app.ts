@@ -25,8 +25,8 @@ export const conformanceApp = (name: string) => `
       if (ctx.attempt < spec.failures) throw new Error("not yet");
       if (spec.text) await ctx.apply(kinds.ConfigMap, { metadata: { name }, data: { text: spec.text } });
       const passes = (ctx.status.passes ?? 0) + 1;
-      // In hex, since a secret would be masked.
-      const settings = Buffer.from(JSON.stringify(ctx.settings)).toString("hex");
+      // Backwards, since a secret would be masked.
+      const settings = [...JSON.stringify(ctx.settings)].reverse().join("");
       const status = { passes, attempt: ctx.attempt, settings };
       return passes < spec.rounds ? { status, requeueAfter: "1s" } : { status };
     },

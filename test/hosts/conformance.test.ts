@@ -70,7 +70,7 @@ const CHECKS = {
   async "the app's settings reach its passes unchanged"(rig, Probe) {
     await rig.put(Probe, "settings");
     const { status } = await rig.condition(Probe, "settings");
-    expect(JSON.parse(Buffer.from(status.settings, "hex"))).toEqual({
+    expect(JSON.parse([...status.settings].reverse().join(""))).toEqual({
       API_KEY: SETTINGS.API_KEY,
       LIMIT: 7,
       PATTERN: "$(HOME) $$ $5",

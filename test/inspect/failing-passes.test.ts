@@ -82,3 +82,21 @@ test("a failure of an earlier generation is over, even if no recovery was record
   await api.patch(kinds.Deployment, rig.at("web"), { spec: { minReadySeconds: 1 } });
   await verdict("deployment/web", { state: "ready" });
 });
+
+test("a failure shows on a finished pod with a condition, and on an Ingress, which refuses conditions", async () => {
+  const reconcile = () => Promise.reject(new Error("no DNS"));
+  const dns = (kind) => defineController({ name: kind.plural, for: kind, condition: "DnsReady", reconcile });
+  await rig.put(kinds.Ingress, "web", { defaultBackend: { service: { name: "a", port: { number: 80 } } } });
+  await rig.put(kinds.Pod, "once", { ...template.spec, restartPolicy: "Never" });
+  await api.patch(
+    kinds.Pod,
+    { ...rig.at("once"), subresource: "status" },
+    { status: { phase: "Succeeded" } },
+    "kubelet",
+  );
+  await verdict("pod/once", { state: "finished" });
+  await rig.start([dns(kinds.Ingress), dns(kinds.Pod)], { LATCH_NAMESPACES: rig.namespace });
+  for (const object of ["ingress/web", "pod/once"]) {
+    await verdict(object, { ok: false, summary: expect.stringContaining("no DNS") });
+  }
+});

@@ -15,13 +15,13 @@ function watcher() {
   const fights = new Fights("app", { warn: ({ why }) => warnings.push(why) });
   const objects = new Map();
   /** `manager` writes an object now. Gives how long the wake-up is held, if it is. */
-  function write(object, manager, { message = KEY, subresource, namespace, ...more } = {}) {
+  function write(object, manager, { message = KEY, subresource, namespace, generation, ...more } = {}) {
     const entries = objects.get(object) ?? new Map();
     objects.set(object, entries);
     if (manager) entries.set(manager, { manager, subresource, time: new Date().toISOString().slice(0, 19) });
     return fights.slowdown(message, {
       object,
-      meta: { uid: object, namespace, managedFields: [...entries.values()] },
+      meta: { uid: object, namespace, generation, managedFields: [...entries.values()] },
       ...more,
     })?.delay;
   }
@@ -44,6 +44,8 @@ test.for([
   ["a quick rival", 100, (write) => write("Pod/a", "rival") ?? write("Pod/a", OURS), "rival over Pod/a"],
   ["a rival that polls", 3000, (write) => write("Pod/a", "rival") ?? write("Pod/a", OURS), "rival over Pod/a"],
   ["a child whose status follows", 1000, (write) => write("Job/a", OURS) ?? write("Job/a", "kube", status), "itself"],
+  ["a rival's annotation", 400, (write) => write("Widget/w", "rival", { intent: "1", generation: 1 }), "rival over"],
+  ["a new child on every pass", 100, (write, n) => write(`Secret/${n}`, OURS, { event: "created" }), "itself"],
   ["its own annotation", 200, (write) => write("Widget/w", `${OURS}/metadata`, { intent: "1" }), "itself"],
   [
     "a rival that removes our status",
@@ -100,10 +102,17 @@ test.for([
   ["500 Jobs that finish", 100, (write, n) => write(`Job/${n}`, "kube", status)],
   ["one child whose status keeps changing", 200, (write) => write("Deployment/a", "kube", status)],
   ["such a child, mirrored in another", 1000, (write) => write("Job/a", "kube", status) ?? write("Secret/sum", OURS)],
-  ["children that are created one by one", 100, (write, n) => write(`Job/${n}`, OURS, { event: "created" })],
+  [
+    "Jobs that are created one by one, and start",
+    100,
+    (write, n) => write(`Job/${n}`, OURS, { event: "created" }) ?? write(`Job/${n}`, "kube", status),
+  ],
+  ["a child that is added every 3 s", 3000, (write, n) => write(`Secret/${n}`, OURS, { event: "created" })],
+  ["edits of a primary with no generation", 400, (write) => write("ConfigMap/w", "user", { intent: "1" })],
+  ["a primary whose status is busy", 400, (write) => write("Job/w", "kube", { intent: "1", generation: 1, ...status })],
   [
     "children of one name in many namespaces",
-    3000,
+    100,
     (write, n) => write("ConfigMap/ca", OURS, { event: "created", namespace: `n${n}` }),
   ],
   [

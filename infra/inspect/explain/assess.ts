@@ -65,7 +65,9 @@ export function assess(served: ServedKind, object: KubeObject): Health {
   }
   const health = BUILT_INS.get(name)?.(object as never) ?? fromConditions(object) ?? fromPhase(object);
   if (!health && RUN_TO_COMPLETION.includes(name)) return { state: "progressing", detail: "running" };
-  if (health && health.state !== "ready" && health.state !== "exists") return health;
+  // A Job or a pod that has finished may still be the primary of a controller whose passes fail.
+  const looksFine = ["ready", "exists", ...(isBuiltIn(served) ? ["finished"] : [])];
+  if (health && !looksFine.includes(health.state)) return health;
   return fromOtherControllers(object) ?? health ?? { state: "exists", detail: "" };
 }
 

@@ -1,7 +1,7 @@
 import type { ApplyOptions } from "../../define/context.ts";
 import { appliedBy } from "../../define/identity.ts";
 import type { ApiError } from "../../kube/errors.ts";
-import { alreadyApplied } from "../../kube/managed-fields.ts";
+import { alreadyApplied, hasNulledMap } from "../../kube/managed-fields.ts";
 import { type Kind, type KubeObject, withMetadata } from "../../kube/types.ts";
 import { type Child, type Desired, hasHashOf, withMarksOf } from "./child-object.ts";
 import { isRace } from "./edits.ts";
@@ -57,7 +57,9 @@ async function update(
   const { uid, resourceVersion } = live.metadata;
   const fence = options.ifUnchanged || copied ? { uid, resourceVersion } : { uid };
   try {
-    return await send(parent, kind, wanted, fence);
+    const stored = await send(parent, kind, wanted, fence);
+    if (!hasNulledMap(wanted, stored)) return stored;
+    return await send(parent, kind, wanted, { uid, resourceVersion: stored.metadata.resourceVersion });
   } catch (error) {
     if (isMalformed(error)) throw neverValid(kind, child, error);
     const mergeRefused = failedValidation(error) || isUnmergeable(error);

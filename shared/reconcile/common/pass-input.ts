@@ -29,7 +29,7 @@ export interface Pass {
   /** Whether the transport makes every write a dry run. */
   readonly dryRun?: boolean | undefined;
   /** Recorded on the primary as a Warning event, once for each distinct message. */
-  readonly notice?: { reason: string; message: string } | undefined;
+  readonly warning?: { reason: string; message: string } | undefined;
   /** The values of the app's `deploy.secrets`, which are masked in all that the pass reports. */
   readonly secrets?: readonly string[] | undefined;
   /** The epoch time, as the controller sees it. */

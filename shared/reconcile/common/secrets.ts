@@ -2,18 +2,22 @@ import { isApiError } from "../../kube/errors.ts";
 import { objectsIn } from "../../kube/inexact-integers.ts";
 import type { ApiRequest, Transport } from "../../kube/transport.ts";
 import { isObject, jsonOf, valueAt } from "../../util/json.ts";
-import { maskText, spellingsOf } from "../../util/mask.ts";
+import { DISTINCTIVE_LENGTH, maskText, spellingsOf } from "../../util/mask.ts";
 
 /** kubectl's copy of what it applied, which on a Secret holds the values again. */
 export const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 
 const SECRETS_PATH = /^\/api\/v1(\/namespaces\/[^/]+)?\/secrets(\/|$)/;
 
+/** Keys of a Secret that name a thing and do not unlock it, such as `host`, `projectId` or `ca.crt`. */
+const IDENTIFIER_KEY = /(id|arn|name|user|host|port|endpoint|region|zone|project|bucket|database|namespace|\.crt)$/i;
+const CREDENTIAL_KEY = /pass|pwd|pin|token|secret|key/i;
+
 /** One secret value. Its spellings are worked out only once there is text to mask. */
 interface Value {
   bytes: Buffer;
-  /** Whether it is one of `deploy.secrets`. */
-  declared: boolean;
+  /** A `declared` value is one of `deploy.secrets`. An `identifier` may stand in a status field. */
+  type: "declared" | "confidential" | "identifier";
   spellings?: string[];
 }
 
@@ -51,19 +55,19 @@ export class Secrets {
 
   /** Adds values that come from the environment. */
   declare(texts: readonly string[]): void {
-    for (const text of texts) this.#add(Buffer.from(text), true);
+    for (const text of texts) this.#add(Buffer.from(text), "declared");
   }
 
   /** Adds the values of a Secret, or of a patch to one, however malformed it is. */
   learn(secret: unknown): void {
     if (!isObject(secret)) return;
-    for (const encoded of leavesOf(secret.data)) {
+    for (const [key, encoded] of entriesOf(secret.data)) {
       const bytes = Buffer.from(encoded, "base64");
-      this.#add(bytes);
+      this.#addEntry(key, bytes);
       // Plain text that was put in `data` by mistake is refused by the server, which quotes it.
-      if (bytes.toString("base64") !== encoded) this.#add(Buffer.from(encoded));
+      if (bytes.toString("base64") !== encoded) this.#addEntry(key, Buffer.from(encoded));
     }
-    for (const text of leavesOf(secret.stringData)) this.#add(Buffer.from(text));
+    for (const [key, text] of entriesOf(secret.stringData)) this.#addEntry(key, Buffer.from(text));
     this.learn(jsonOf(String(valueAt(secret, ["metadata", "annotations", LAST_APPLIED]) ?? null)));
   }
 
@@ -76,22 +80,16 @@ export class Secrets {
     };
   }
 
-  /** Whether `text` is exactly one of the values, plain or in base64. */
-  has(text: string): boolean {
-    return [...this.#values].some(
-      ([encoded, { bytes }]) => encoded === text || bytes.toString().trim() === text.trim(),
-    );
+  /** `text` with every value masked. For a status field, `isPublic` is given, and says which values can stay. */
+  mask(text: string, isPublic?: (value: string) => boolean): string {
+    return text === "" || this.isEmpty ? text : maskText(text, this.#spellings(isPublic));
   }
 
-  /** `text` with every value masked, except those of Secrets for which `isExempt` holds in plain or in base64. */
-  mask(text: string, isExempt?: (value: string) => boolean): string {
-    return text === "" || this.isEmpty ? text : maskText(text, this.#spellings(isExempt));
-  }
-
-  *#spellings(isExempt: ((value: string) => boolean) | undefined): Generator<string> {
-    for (const [encoded, value] of this.#values) {
-      if (isExempt && !value.declared && (isExempt(encoded) || isExempt(value.bytes.toString().trim()))) continue;
-      value.spellings ??= spellingsOf(value.bytes);
+  *#spellings(isPublic: ((value: string) => boolean) | undefined): Generator<string> {
+    for (const value of this.#values.values()) {
+      const { type, bytes } = value;
+      if (isPublic && type !== "declared" && (type === "identifier" || isPublic(bytes.toString().trim()))) continue;
+      value.spellings ??= spellingsOf(bytes);
       yield* value.spellings;
     }
   }
@@ -108,10 +106,24 @@ export class Secrets {
     }
   }
 
-  #add(bytes: Buffer, declared = false): void {
-    const encoded = bytes.toString("base64");
-    if (encoded !== "" && (declared || !this.#values.has(encoded))) this.#values.set(encoded, { bytes, declared });
+  #addEntry(key: string, bytes: Buffer): void {
+    // A short value such as "true" or "Ready" is likely to be in a status by coincidence.
+    const isOrdinary = bytes.length < DISTINCTIVE_LENGTH && !CREDENTIAL_KEY.test(key);
+    this.#add(bytes, isOrdinary || IDENTIFIER_KEY.test(key) ? "identifier" : "confidential");
   }
+
+  /** A value that is found under several keys counts as the most secret of them. */
+  #add(bytes: Buffer, type: Value["type"]): void {
+    const encoded = bytes.toString("base64");
+    const known = this.#values.get(encoded)?.type ?? "identifier";
+    if (encoded !== "" && known === "identifier") this.#values.set(encoded, { bytes, type });
+  }
+}
+
+/** Each key of a Secret's `data` or `stringData` with its text, whatever shape those have been given. */
+function entriesOf(data: unknown): [key: string, text: string][] {
+  const entries = Object.entries(isObject(data) ? data : { data });
+  return entries.flatMap(([key, value]) => leavesOf(value).map((text): [string, string] => [key, text]));
 }
 
 /** A refused patch quotes the Secret as it is stored, which may be newer than any reading that the pass has. */

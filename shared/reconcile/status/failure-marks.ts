@@ -27,19 +27,17 @@ const idOf = (manager: string, { metadata }: KubeObject): string => `${manager} 
 
 /** Whether a pass that succeeded should record `RECOVERED`. It sends no request, so a settled pass costs no more. */
 export function hasRecovered({ controller, identity, attempt }: Pass, object: KubeObject): boolean {
-  if (controller.condition) return false;
-  return failing.delete(idOf(identity.manager, object)) || attempt > 0;
+  return failing.delete(idOf(identity.manager, object)) || (!controller.condition && attempt > 0);
 }
 
 /** A failed pass's Warning with its mark. A failure that returns after a recovery is a new event. */
 export async function markFailure(
   api: Api,
-  { controller, identity }: Pass,
+  { identity }: Pass,
   object: KubeObject,
   warning: PassEvent,
   terminal: boolean,
 ): Promise<PassEvent> {
-  if (controller.condition) return warning;
   if (failing.size >= MAX_FAILING) failing.clear();
   failing.add(idOf(identity.manager, object));
 

@@ -50,6 +50,8 @@ interface ReportGuard {
 
 /** Shows on an object what one pass made of it, through its status and its events. */
 export class Reporter {
+  /** Set when the controller is not shown the spec, so that `status.observedGeneration` does not move to it. */
+  specUnseen = false;
   readonly #pass: Pass;
   readonly #guard: ReportGuard;
   readonly #events: PassEvent[] = [];
@@ -57,6 +59,8 @@ export class Reporter {
   readonly #controllerEvents: EventInput[] = [];
   #warning: PassEvent | undefined;
   #terminal = false;
+  /** Whether the controller's condition now shows the failure. */
+  #shown = false;
   #writer: StatusWriter | undefined;
   /** The generation that was read, which is the one observed even if the spec has moved on since. */
   #generation: number | undefined;
@@ -78,13 +82,13 @@ export class Reporter {
     return object;
   }
 
-  get #status(): StatusWriter {
+  get #requiredWriter(): StatusWriter {
     if (!this.#writer) throw new Error("the object has not been read");
     return this.#writer;
   }
 
   get #known(): OwnStatus {
-    return this.#status.known;
+    return this.#requiredWriter.known;
   }
 
   /** The object as the pass last saw it. */
@@ -102,8 +106,8 @@ export class Reporter {
   }
 
   /** Takes the reply to one of this pass's other writes to the object, so that the status write meets no conflict. */
-  notice(object: KubeObject): void {
-    this.#status.notice(object);
+  updateObject(object: KubeObject): void {
+    this.#requiredWriter.updateObject(object);
   }
 
   earlierFields(): JsonObject {
@@ -133,7 +137,7 @@ export class Reporter {
       const { share, own } = this.#known;
       const merged = { ...omit(share.fields, named), ...fields };
       const cleared = named.filter((field) => !(field in merged));
-      return this.#status.write(api, { fields: merged, conditions: own.conditions, cleared });
+      return this.#requiredWriter.write(api, { fields: merged, conditions: own.conditions, cleared });
     });
     return this.#saving;
   }
@@ -150,7 +154,7 @@ export class Reporter {
   /** Gives up every field and condition of ours. */
   async withdraw(api: Api): Promise<void> {
     if (!this.#pass.controller.for.statusSubresource) return;
-    await this.#status.write(api, { fields: {}, conditions: [], complete: true });
+    await this.#requiredWriter.write(api, { fields: {}, conditions: [], complete: true });
   }
 
   /** Keeps the earlier status, and warns unless the object already shows this failure. */
@@ -175,7 +179,8 @@ export class Reporter {
     const after = this.condition;
     const sameReason = before?.status === "False" && before.reason === after?.reason;
     const repeated = sameReason && (!terminal || before.message === after.message);
-    if (controller.condition) this.#warning = repeated ? undefined : warning;
+    this.#shown = Boolean(controller.condition);
+    if (this.#shown) this.#warning = repeated ? undefined : warning;
   }
 
   get hasEvents(): boolean {
@@ -184,13 +189,17 @@ export class Reporter {
 
   /** Records the pass's events. An event that the API server refuses does not stop the rest. */
   async sendEvents(api: Api): Promise<void> {
-    const { identity } = this.#pass;
+    const { identity, controller } = this.#pass;
     const events = [...this.#events];
     for (const input of this.#controllerEvents) {
       const event = this.#guard.maskNote(input);
       events.push({ ...event, onceFor: event.once ? [event.message] : undefined });
     }
-    if (this.#warning) events.unshift(await markFailure(api, this.#pass, this.object, this.#warning, this.#terminal));
+    let warning = this.#warning;
+    // Some built-in kinds, such as Ingress, refuse every condition.
+    const isOnlyReport = !this.#shown && (controller.for.external || !controller.condition);
+    if (warning && isOnlyReport) warning = await markFailure(api, this.#pass, this.object, warning, this.#terminal);
+    if (warning) events.unshift(warning);
     await settleAll(events, (event) => recordEvent(api, identity, this.object, event), 1);
   }
 
@@ -256,8 +265,9 @@ export class Reporter {
 
     const { readiness } = report;
     const hookReturnedStatus = report.status !== undefined || report.conditions !== undefined;
-    if (hookReturnedStatus && controller.condition && !(await refusalOf({ readiness }))) {
-      return log.error({ error: messageOf(refusal) }, "the result of onFailure was refused");
+    if (hookReturnedStatus && controller.condition) {
+      const refusedAlone = await refusalOf({ readiness });
+      if (!refusedAlone) return log.error({ error: messageOf(refusal) }, "the result of onFailure was refused");
     }
     if (isTooLarge(refusal.cause)) {
       const shortened = { ...readiness, message: truncate(readiness.message, SHORT_MESSAGE) };
@@ -283,12 +293,13 @@ export class Reporter {
     const generation = controller.for.external ? undefined : this.#generation;
     const cleared = report.without === undefined ? [] : [report.without];
     const fields = omit(report.status ?? this.#known.share.fields, cleared);
-    if (keepsReadyCondition(controller)) fields.observedGeneration = generation;
+    const keepsGeneration = this.specUnseen && Number(fields.observedGeneration) < Number(generation);
+    if (keepsReadyCondition(controller) && !keepsGeneration) fields.observedGeneration = generation;
 
     const complete = (input: ConditionInput): Condition => completeCondition(input, this.object, generation, now());
     const reported = conditionsFor(controller, report.readiness).map(complete);
     const returned = report.conditions?.map(complete) ?? this.#keptConditions();
     const wanted = { fields, conditions: [...reported, ...returned], complete: report.complete ?? false, cleared };
-    await this.#status.write(api, wanted, { ...options, last: true });
+    await this.#requiredWriter.write(api, wanted, { ...options, last: true });
   }
 }

@@ -1,5 +1,6 @@
 import type { Api } from "../../kube/api.ts";
 import { ignoreApiError, isApiError, isConnectionError, isServerErrorSaying, isTooLarge } from "../../kube/errors.ts";
+import { hasNulledMap } from "../../kube/managed-fields.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import type { JsonObject } from "../../util/json.ts";
 import { retry, retryDelay } from "../../util/retry.ts";
@@ -18,7 +19,7 @@ export interface WriteOptions {
   outageLimit?: number | undefined;
   /** No write will follow, so the reply need not hold the whole object. */
   last?: boolean;
-  /** The fields are sent back as they were read, so their types and their size are the stored status's fault. */
+  /** The fields are unchanged, so an error about their types or size comes from the stored status: patch instead. */
   resends?: boolean;
 }
 
@@ -46,7 +47,7 @@ export class StatusWriter {
   }
 
   /** Takes a later reading from one of this pass's own writes, which saves a conflict. */
-  notice(object: KubeObject): void {
+  updateObject(object: KubeObject): void {
     if (object.metadata.uid !== this.#known.object.metadata.uid) return;
     const now = new OwnStatus(object, this.#author);
     if (now.continues(this.#known)) this.#known = now;
@@ -66,9 +67,10 @@ export class StatusWriter {
       moved = await this.#refresh(api, wanted);
       await this.#send(api, this.#known.rebase(wanted, first), options);
     };
+    const timeLimit = (error: unknown): number => (lostRace(error) ? RACE_LIMIT : outageLimit);
     try {
       await retry(attempt, {
-        shouldRetry: (error) => mayClear(error) && Date.now() - began <= (lostRace(error) ? RACE_LIMIT : outageLimit),
+        shouldRetry: (error) => mayClear(error) && Date.now() - began <= timeLimit(error),
         delay: (error) => (lostRace(error) ? 0 : retryDelay(Math.min(outages++, 4))),
       });
     } catch (error) {
@@ -93,10 +95,9 @@ export class StatusWriter {
     // A patch can cost the object its managedFields, so it is worked out while they still say what is ours.
     const before = this.#known;
     const patched = before.needsPatch(wanted);
-    const blocksApplies = (error: unknown): boolean => {
-      // To make room for a patch that is too large, the API server drops the object's managedFields.
-      return cannotMerge(error) || (resends && (isMistyped(error) || isTooLarge(error)));
-    };
+    // A patch gets past these, as it is not merged by type and the server drops managedFields to make room for it.
+    const blocksApplies = (error: unknown): boolean =>
+      cannotMerge(error) || (resends && (isMistyped(error) || isTooLarge(error)));
     if (patched) await this.#patch(api, before.toPatch(wanted));
     try {
       return await this.#apply(api, wanted, last);
@@ -117,17 +118,23 @@ export class StatusWriter {
     if (this.#known.holds(wanted)) return;
     // An empty apply makes the API server record the fields that it finds, which shows how the list merges.
     if (this.#known.mayClaimOthersConditions) this.#remember(await this.#applyStatus(api, {}, false));
-    const stored = await this.#applyStatus(api, this.#known.toApply(wanted), last);
-    if (!last) return this.#remember(stored);
+    const status = this.#known.toApply(wanted);
+    const needsWholeReply = !last || JSON.stringify(wanted.fields).includes(":{}");
+    const stored = await this.#applyStatus(api, status, !needsWholeReply);
+    if (needsWholeReply) {
+      this.#remember(stored);
+      if (hasNulledMap(status, stored.status)) this.#remember(await this.#applyStatus(api, status, false));
+      return;
+    }
     // The write was fenced, so what the status now holds follows from what was sent.
     this.#remember({ ...this.#known.object, metadata: stored.metadata, status: this.#known.after(wanted) });
   }
 
-  #applyStatus(api: Api, status: JsonObject, last: boolean): Promise<KubeObject> {
+  #applyStatus(api: Api, status: JsonObject, metadataOnly: boolean): Promise<KubeObject> {
     const { resource, manager } = this.#author;
     const { name, namespace, resourceVersion } = this.#known.object.metadata;
     const object = { metadata: { name, namespace, resourceVersion }, status };
-    const reply = last ? "metadata" : undefined;
+    const reply = metadataOnly ? "metadata" : undefined;
     return api.apply(resource, { name, namespace, subresource: "status" }, object, manager, { reply });
   }
 

@@ -57,6 +57,7 @@ interface Activity {
   lastRoundAt: number;
   /** When a child was last deleted before it had done anything. */
   discardedAt: number;
+  lastCreated?: { object: string; at: number };
   /** Who it is fighting with, once it is slowed. */
   fight?: string | undefined;
 }
@@ -95,18 +96,27 @@ export class Fights {
     const history = recall(activity.objects, `${write.meta.namespace} ${write.object}`, noHistory);
     const writers = updateHistory(history, this.#writeTimes(message, write, history));
     const writesBy = (manager: string): number => history.managers.get(manager)?.writes ?? 0;
-    const contested = writesBy(OURS) >= 2;
+    const stampers = stampersOf(write).filter((manager) => writesBy(manager) > OCCASIONAL_WRITES);
+    const contested = writesBy(OURS) >= 2 || stampers.length > 0;
 
     // A pass that names a child anew each time rewrites nothing, but deletes what the pass before it created.
     const now = Date.now();
     if (write.event === "created") history.createdAt = now;
-    const isYoung = now - history.createdAt < SHORT_LIFE + (activity.fight ? SLOW_PERIOD : 0);
+    const shortTime = SHORT_LIFE + (activity.fight ? SLOW_PERIOD : 0);
+    const isYoung = now - history.createdAt < shortTime;
     const discarded = write.event === "deleted" && (history.isNew || isYoung);
     if (discarded) activity.discardedAt = now;
     history.isNew = write.event === "created";
 
+    // Such a pass that deletes nothing is woken at once by each child that it creates.
+    const { lastCreated } = activity;
+    if (history.isNew) activity.lastCreated = { object: write.object, at: now };
+    const followsAtOnce = lastCreated && now - lastCreated.at < shortTime;
+    const pilesUp = history.isNew && followsAtOnce && lastCreated.object !== write.object;
+
     const byUs = writers.includes(OURS);
-    if (discarded || (contested && byUs)) this.#addRound(message, activity, write, history);
+    const byStamper = writers.some((manager) => stampers.includes(manager));
+    if (discarded || pilesUp || byStamper || (contested && byUs)) this.#addRound(message, activity, write, history);
     // While children are being discarded, the first status of the next one is part of the loop.
     if (isYoung && now - activity.discardedAt < MEMORY) return false;
     const byNewcomer = writers.some((manager) => manager !== OURS && writesBy(manager) <= OCCASIONAL_WRITES);
@@ -158,6 +168,12 @@ export class Fights {
   }
 }
 
+/** The other managers of a primary that has a generation. If that has not moved, they wrote only its metadata. */
+function stampersOf({ intent, meta }: Write): string[] {
+  if (intent === undefined || meta.generation === undefined) return [];
+  return (meta.managedFields ?? []).flatMap(({ manager, subresource }) => (manager && !subresource ? manager : []));
+}
+
 function noActivity(): Activity {
   return { seenAt: Date.now(), objects: new Map(), rounds: 0, firstRoundAt: 0, lastRoundAt: 0, discardedAt: 0 };
 }
@@ -203,5 +219,5 @@ function describeFight(message: Message, { object, meta, intent }: Write, { mana
     .filter((name) => !followers?.some(({ manager }) => manager === name));
   if (rivals.length > 0)
     return `it is fighting with ${rivals.join(" and ")} over ${object}. Let only one of them set each field`;
-  return `it is fighting with itself over ${object}, which changes on every pass. Leave out times and random values, or stop whatever deletes it`;
+  return `it is fighting with itself over ${object}, which changes on every pass. Leave times and random values out of names and fields, or stop whatever deletes it`;
 }
