@@ -74,9 +74,18 @@ export class Scope {
     if (request.method === "GET") return transport.request<T>({ ...request, signal: this.signal });
     // A write gets no signal. The server might still store an aborted one, after the next pass had read the object.
     const timeout = Math.max(Math.min(timeLeft(this.#lease), DEFAULT_TIMEOUT), 1);
-    const write = transport.request<T>({ ...request, timeout, beforeSend: () => this.#requireOpen() });
-    this.#writes.add(write.catch(() => {}));
-    return write;
+    // The write is tracked by a promise of its own: a second handler on it would cut the app's line from its stack.
+    let onWritten = (): void => {};
+    this.#writes.add(
+      new Promise<void>((resolve) => {
+        onWritten = resolve;
+      }),
+    );
+    try {
+      return await transport.request<T>({ ...request, timeout, beforeSend: () => this.#requireOpen() });
+    } finally {
+      onWritten();
+    }
   }
 }
 
