@@ -4,8 +4,6 @@ import { text } from "node:stream/consumers";
 import { isObject, jsonOf } from "../util/json.ts";
 import { messageOf, truncate } from "../util/text.ts";
 
-export { jsonOf };
-
 export type Reply =
   | { status: number; headers: http.IncomingHttpHeaders; body: string }
   /** No whole answer came. Unless it `connected`, the server cannot have seen the request. */

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { isDnsLabel, isObjectName } from "../kube/names.ts";
-import { isObject } from "../util/json.ts";
+import { isObject, jsonOf } from "../util/json.ts";
+import { unicodeEscape } from "../util/text.ts";
 import { LONGEST_NOTE, type Message } from "./message.ts";
 import { carrierShape } from "./trace-context.ts";
 
@@ -87,8 +88,7 @@ export type Decoded =
 
 /** ASCII only, since SQS refuses some characters that a name may hold. */
 export function asciiJson(value: unknown): string {
-  const json = JSON.stringify(value);
-  return json.replace(/[^ -~]/g, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  return JSON.stringify(value).replace(/[^ -~]/g, unicodeEscape);
 }
 
 export function encode(app: string, content: Message | StoredTimer | Relay): string {
@@ -96,10 +96,8 @@ export function encode(app: string, content: Message | StoredTimer | Relay): str
 }
 
 export function decode(app: string, body: string): Decoded {
-  let value: unknown;
-  try {
-    value = JSON.parse(body);
-  } catch {
+  const value = jsonOf(body);
+  if (value === undefined) {
     return { type: "malformed", why: "it is not JSON" };
   }
   if (!isObject(value) || typeof value.kubelatch !== "number") {

@@ -2,11 +2,11 @@ import { randomUUID } from "node:crypto";
 import type { Context } from "hono";
 import * as z from "zod";
 import { readBody, refusal } from "../http/guards.ts";
-import { jsonOf } from "../http/post.ts";
 import type { Message } from "../queue/message.ts";
 import { carrierShape, parentOf } from "../queue/trace-context.ts";
 import { decode, encode, keySchema, stampSchema } from "../queue/wire.ts";
 import type { Outcome } from "../reconcile/common/outcome.ts";
+import { jsonOf } from "../util/json.ts";
 
 const TYPE = "dev.kubelatch.message";
 

@@ -11,7 +11,7 @@ export const LABEL = "kubelatch.dev/controller";
 export const OWNER_UID = "kubelatch.dev/owner-uid";
 
 /** A namespace with the Widget "w", and a controller whose code each pass brings along. */
-export async function openScene(owns, onFinished) {
+async function openScene(owns, onFinished) {
   let body;
   const run = async (widget, ctx) => void (await body(ctx, widget));
   const controller = defineController({ name: "widget", for: Widget, owns, reconcile: run, finalize: run });

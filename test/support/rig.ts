@@ -52,6 +52,8 @@ export const conditionOf = (object, type = "Ready") => object?.status?.condition
 
 /** One test's own namespace, kinds and app, on the shared API server. */
 export class Rig extends LocalRig {
+  /** How many passes are under way. */
+  #running = 0;
   /** A Widget kind in a group of its own, not yet installed. */
   define(options = {}) {
     return defineResource({
@@ -103,7 +105,11 @@ export class Rig extends LocalRig {
       env: { ...this.env, ...env },
       log: this.log,
       clock: this.clock,
-      onPass: (report) => this.passes.push({ ...report, at: Date.now() }),
+      onPassStart: () => this.#running++,
+      onPass: (report) => {
+        this.#running--;
+        this.passes.push({ ...report, at: Date.now() });
+      },
     };
   }
 
@@ -170,9 +176,12 @@ export class Rig extends LocalRig {
     return events.filter((event) => event.regarding.name === name);
   }
 
-  /** Waits until no pass has ended for `ms`. */
+  /** Waits until no pass has run for `ms`. */
   async settle(ms = 1500) {
-    await until(() => expect(Date.now() - (this.passes.at(-1)?.at ?? Number.NaN)).toBeGreaterThan(ms));
+    await until(() => {
+      expect(this.#running).toBe(0);
+      expect(Date.now() - (this.passes.at(-1)?.at ?? Number.NaN)).toBeGreaterThan(ms);
+    });
   }
 
   /** Asserts that nothing runs or is written for `ms`. Silence is the one thing that has to be waited out. */
