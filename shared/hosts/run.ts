@@ -15,12 +15,12 @@ export function startRun(options: AppOptions): Promise<Host> {
     const readAhead = new ReadAhead(plan.controllers, new Api(transport), settings.LATCH_NAMESPACES);
     const execute = localExecutor(options, context, readAhead);
     const queue = await openQueue(plan.app, { works: true }, context);
-    const inlet = queue.durable ? queue : readAhead.observe(queue);
-    const startWatcher = await prepareWatcher(plan, inlet, context);
+    const writer = queue.durable ? queue : readAhead.observe(queue);
+    const startWatcher = await prepareWatcher(plan, writer, context);
     const concurrency = settings.LATCH_CONCURRENCY;
     return {
       ...plan,
-      routes: resyncRoutesOf(plan, inlet, context),
+      routes: resyncRoutesOf(plan, writer, context),
       start: () => [startWatcher(), startWorker({ queue, execute, concurrency, log })],
     };
   });

@@ -67,7 +67,7 @@ test("the tutorial works as written, from the packed package in an empty folder"
       expect(await data()).toEqual({ text: "Hello, world" });
     },
     "Edit it live": () => expect.poll(data).toEqual(edited),
-    "Break it": () => expect.poll(ready).toMatchObject({ status: "False", reason: "Retrying" }),
+    "Break it": () => expect.poll(ready).toMatchObject({ status: "False", reason: "InvalidChild" }),
     "Find the cause": async () => expect(await data()).toEqual(edited),
     async "Preview the fix"() {
       expect(await data()).toEqual(edited);

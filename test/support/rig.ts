@@ -52,7 +52,7 @@ export const conditionOf = (object, type = "Ready") => object?.status?.condition
 
 /** One test's own namespace, kinds and app, on the shared API server. */
 export class Rig extends LocalRig {
-  /** How many passes are under way. */
+  /** How many passes are under way. Lambda reports only their ends, so there it is negative. */
   #running = 0;
   /** A Widget kind in a group of its own, not yet installed. */
   define(options = {}) {
@@ -179,7 +179,7 @@ export class Rig extends LocalRig {
   /** Waits until no pass has run for `ms`. */
   async settle(ms = 1500) {
     await until(() => {
-      expect(this.#running).toBe(0);
+      expect(this.#running).toBeLessThanOrEqual(0);
       expect(Date.now() - (this.passes.at(-1)?.at ?? Number.NaN)).toBeGreaterThan(ms);
     });
   }

@@ -79,7 +79,7 @@ test("a continue token that expires starts the list again, and no object is left
   const proxy = await rig.proxy();
   const all = names(510);
   await inTens(all, (name) => api.create(kinds.ConfigMap, rig.namespace, { metadata: { name } }));
-  failFirst(proxy, ({ query }) => query.continue, GONE["as an HTTP status"]);
+  failFirst(proxy, ({ query }) => query.continue, GONE["410 as an HTTP status"]);
   const reader = defineController({ name: "reader", for: kinds.ConfigMap, reconcile() {} });
   await rig.start([reader], { proxy, LATCH_NAMESPACES: rig.namespace });
   await passedAll(rig, all);

@@ -74,6 +74,6 @@ async function eventFor(address, env) {
   Object.assign(process.env, env);
   const sender = (await connectSqs({ app: APP, wakeups: env.LATCH_QUEUE_URL, env }))();
   await sender.sendWakeup({ type: "wake", controller: "observe", cause: "change", ...address });
-  const [{ messageId, receipt, body, group }] = await sender.wakeups.receive(1, 5);
+  const [{ messageId, receipt, body, group }] = await sender.wakeups.receive(1, 5, 30);
   return { Records: [{ messageId, receiptHandle: receipt, body, attributes: { MessageGroupId: group } }] };
 }
