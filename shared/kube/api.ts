@@ -1,4 +1,4 @@
-import { withoutEmpties } from "../util/json.ts";
+import { extend, withoutEmpties } from "../util/json.ts";
 import { isApiError } from "./errors.ts";
 import { isDnsLabel, isObjectName } from "./names.ts";
 import type { ApiRequest, Transport } from "./transport.ts";
@@ -62,7 +62,7 @@ function objectPath(kind: Kind, address: Address): string {
   return pathOf(kind, { ...address, name: address.name ?? "" });
 }
 
-function writeQuery(fieldManager: string | undefined, { dryRun }: WriteOptions): ApiRequest["query"] {
+function writeQuery(fieldManager: string | undefined, { dryRun }: WriteOptions): NonNullable<ApiRequest["query"]> {
   return dryRun ? { fieldManager, dryRun: "All" } : { fieldManager };
 }
 
@@ -81,6 +81,7 @@ export class Api {
 
   /** One consistent snapshot, a page at a time. */
   async *pages<T = KubeObject>(kind: Kind, options: ListOptions = {}): AsyncGenerator<Page<T>> {
+    const { apiVersion } = typeMetaOf(kind);
     let next: string | undefined;
     do {
       const page = await this.transport.request<{
@@ -94,7 +95,7 @@ export class Api {
         signal: options.signal,
       });
       // Lists of built-in kinds leave the type off their items.
-      const items = (page.items ?? []).map((item) => ({ ...typeMetaOf(kind), ...item }));
+      const items = (page.items ?? []).map((item) => ({ apiVersion, kind: kind.kind, ...item }));
       next = page.metadata.continue || undefined;
       yield { items: items as T[], resourceVersion: page.metadata.resourceVersion, last: !next };
     } while (next);
@@ -134,14 +135,13 @@ export class Api {
         method: "PATCH",
         path: objectPath(kind, address),
         // An apply refuses undeclared fields anyway, so on the hot path the server is spared a second parse.
-        query: {
-          ...writeQuery(manager, options),
+        query: extend(writeQuery(manager, options), {
           force: true,
           fieldValidation: address.subresource ? "Ignore" : "Strict",
-        },
+        }),
         accept: options.reply && metadataOnly("PartialObjectMetadata"),
         contentType: "application/apply-patch+yaml",
-        body: { ...content, ...typeMetaOf(kind) },
+        body: extend(content, typeMetaOf(kind)),
       });
     try {
       return await send<T>(object);

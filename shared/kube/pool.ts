@@ -2,6 +2,7 @@ import http from "node:http";
 import https from "node:https";
 import { checkServerIdentity, createSecureContext } from "node:tls";
 import { urlToHttpOptions } from "node:url";
+import { extend } from "../util/json.ts";
 import type { Credentials, Identity } from "./credentials/credentials.ts";
 import type { ApiRequest } from "./transport.ts";
 
@@ -42,7 +43,7 @@ export class Pool {
     }
     const path = this.#prefix + request.path + queryOf(request);
     const agent = this.#agentFor(identity);
-    return this.#client.request({ ...this.#target, method: request.method, path, headers, agent });
+    return this.#client.request(extend(this.#target, { method: request.method, path, headers, agent }));
   }
 
   /** Closes the connections that no request is using. */

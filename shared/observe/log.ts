@@ -1,5 +1,6 @@
 import { type DestinationStream, pino } from "pino";
 import type { Logger } from "../define/context.ts";
+import { extend } from "../util/json.ts";
 import { printable } from "../util/text.ts";
 import type { FinishedPass } from "./series.ts";
 
@@ -36,7 +37,7 @@ export function logPass({ message, outcome, log, duration }: FinishedPass): void
   const { why, stack } = outcome.details ?? {};
   if (outcome.type === "retry") log.error({ ...fields, error: outcome.message, stack }, "pass ended");
   else if (outcome.type === "stalled") log.warn({ ...fields, error: outcome.message }, "pass ended");
-  else log.info({ ...fields, why }, "pass ended");
+  else log.info(extend(fields, { why }), "pass ended");
 }
 
 /** One log record as a person reads it. */

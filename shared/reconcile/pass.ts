@@ -8,7 +8,7 @@ import { isDenial } from "../kube/errors.ts";
 import { requirementsOf, satisfies } from "../kube/selector.ts";
 import type { KubeObject } from "../kube/types.ts";
 import { formatDuration } from "../util/duration.ts";
-import type { JsonObject } from "../util/json.ts";
+import { extend, type JsonObject } from "../util/json.ts";
 import { messageOf } from "../util/text.ts";
 import { Boundary } from "./boundary.ts";
 import { isTerminatingNamespace } from "./children/children.ts";
@@ -53,7 +53,7 @@ export async function runPass(input: Pass): Promise<Outcome> {
   // conflict and may be out of date, so the key needs another pass.
   if (!pass.lease.held()) return { type: "again" };
   const { condition, status } = reporter;
-  return { ...outcome, details: { ...outcome.details, condition, status } };
+  return Object.assign(outcome, { details: extend(outcome.details ?? {}, { condition, status }) });
 }
 
 /** The time in which a controller's code may run. It ends before the host's deadline, to leave time to report. */

@@ -19,8 +19,12 @@ export function isEmpty(value: unknown): boolean {
 
 /** An object with the same fields and new values. `undefined` drops a field. */
 export function mapFields(object: object, map: (value: unknown, field: string) => unknown): JsonObject {
-  const fields = Object.entries(object).map(([field, value]) => [field, map(value, field)]);
-  return Object.fromEntries(fields.filter(([, value]) => value !== undefined));
+  const fields: [string, unknown][] = [];
+  for (const field of Object.keys(object)) {
+    const value = map((object as JsonObject)[field], field);
+    if (value !== undefined) fields.push([field, value]);
+  }
+  return Object.fromEntries(fields);
 }
 
 /** The fields of `object` that pass `keep`. */
@@ -76,4 +80,12 @@ export function visit(root: unknown, check: (value: unknown, path: JsonPath) => 
     if (typeof value === "object") paths.set(value, path);
     return value;
   });
+}
+
+/**
+ * The same as `{ ...object, ...fields }`, for code that runs on every pass. On Node 20 a spread that is followed by
+ * new fields gives each result a hidden class of its own, which costs ten times as much and slows all that reads it.
+ */
+export function extend<T extends object, F extends object>(object: T, fields: F): Omit<T, keyof F> & F {
+  return Object.assign({}, object, fields);
 }

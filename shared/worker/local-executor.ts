@@ -15,6 +15,7 @@ import type { Pass } from "../reconcile/common/pass-input.ts";
 import { runPass } from "../reconcile/pass.ts";
 import { mapChange, type PrimaryList, sharedPrimaryList } from "../reconcile/references.ts";
 import { type Clock, REAL_CLOCK } from "../util/alarm.ts";
+import { extend } from "../util/json.ts";
 import { BuildPolicy } from "./builds.ts";
 import type { ReadAhead } from "./read-ahead.ts";
 import type { Executor } from "./worker.ts";
@@ -91,19 +92,18 @@ export function createExecutor(options: ExecutorOptions): Executor {
     }
 
     return tracePass(message, transport, (traced, ids) => {
-      const pass = {
-        ...input,
+      const pass = extend(input, {
         key,
         attempt,
         repeats,
         lease,
         log: logOf(key, ids),
         transport: traced,
-      };
+      });
       if (message.type === "changed") return mapToKeys(pass, message.resource ?? "", input.listPrimaries);
       const warning = fight ? { reason: "Slowed", message: fight } : undefined;
       const listed = bulk ? readAhead?.take(key) : undefined;
-      return reconcile({ ...pass, warning, listed }, message, queuedAt);
+      return reconcile(extend(pass, { warning, listed }), message, queuedAt);
     });
   };
 }

@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import type { Lease } from "../../reconcile/common/outcome.ts";
 import { type Clock, REAL_CLOCK } from "../../util/alarm.ts";
+import { extend } from "../../util/json.ts";
 import { foldMessages, groupOf, type Message } from "../message.ts";
 import { type Delivery, dueTime, type FollowUp, type Priority, type Queue, type Timer, type Wakeup } from "../queue.ts";
 
@@ -144,7 +145,7 @@ export class MemoryQueue implements Queue {
     cancelTimer(entry);
     const attempt = key.lastFollowUp?.attempt ?? message.attempt;
     return {
-      message: { ...message, attempt, repeats: key.lastFollowUp?.repeats },
+      message: extend(message, { attempt, repeats: key.lastFollowUp?.repeats }),
       lease: PERMANENT_LEASE,
       queuedAt,
       bulk: lane === BULK,

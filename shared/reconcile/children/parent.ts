@@ -1,5 +1,6 @@
 import type { Api } from "../../kube/api.ts";
 import type { KubeObject } from "../../kube/types.ts";
+import { extend } from "../../util/json.ts";
 import type { Pass } from "../common/pass-input.ts";
 import type { Scope } from "../common/scope.ts";
 
@@ -17,5 +18,5 @@ export interface Parent extends Pass {
 
 export function parentOf(pass: Pass, scope: Scope, owner: KubeObject): Parent {
   const ownerAnnotations = { ...owner.metadata.annotations };
-  return { ...pass, scope, api: scope.api, owner, ownerAnnotations, primaries: new Map() };
+  return extend(pass, { scope, api: scope.api, owner, ownerAnnotations, primaries: new Map() });
 }

@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { Resource } from "../../define/resource.ts";
 import { describeInexact, inexactIntegersOf } from "../../kube/inexact-integers.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import { formatPath, isEmpty, toJson, valueAt } from "../../util/json.ts";
+import { extend, formatPath, isEmpty, toJson, valueAt } from "../../util/json.ts";
 import { messageOf } from "../../util/text.ts";
 
 export type Parsed = { object: KubeObject; fault?: undefined } | { object?: undefined; fault: string };
@@ -11,8 +11,9 @@ export type Parsed = { object: KubeObject; fault?: undefined } | { object?: unde
 export async function parseObject(resource: Resource, raw: KubeObject): Promise<Parsed> {
   // The controller may change its copy, and the pass needs the metadata and the status as they were read.
   // The rest is large and the pass does not read it again, so it is shared.
-  const { managedFields, ...metadata } = raw.metadata;
-  const object = { ...raw, metadata: { ...toJson(metadata), managedFields } };
+  const { managedFields } = raw.metadata;
+  const metadata = toJson(extend(raw.metadata, { managedFields: undefined }));
+  const object = { ...raw, metadata: Object.assign(metadata, { managedFields }) as KubeObject["metadata"] };
   if (raw.status !== undefined) object.status = toJson(raw.status);
   if (!resource.external) object.spec ??= {};
   if (!resource.spec) return { object };

@@ -1,5 +1,6 @@
 import { Api } from "../../kube/api.ts";
 import { type ApiRequest, DEFAULT_TIMEOUT, type Transport } from "../../kube/transport.ts";
+import { extend } from "../../util/json.ts";
 import { Tasks } from "../../util/tasks.ts";
 import { type Lease, PassEnded } from "./outcome.ts";
 
@@ -71,7 +72,7 @@ export class Scope {
 
   async #send<T>(transport: Transport, request: ApiRequest): Promise<T> {
     this.#requireOpen();
-    if (request.method === "GET") return transport.request<T>({ ...request, signal: this.signal });
+    if (request.method === "GET") return transport.request<T>(extend(request, { signal: this.signal }));
     // A write gets no signal. The server might still store an aborted one, after the next pass had read the object.
     const timeout = Math.max(Math.min(timeLeft(this.#lease), DEFAULT_TIMEOUT), 1);
     // The write is tracked by a promise of its own: a second handler on it would cut the app's line from its stack.
@@ -82,7 +83,7 @@ export class Scope {
       }),
     );
     try {
-      return await transport.request<T>({ ...request, timeout, beforeSend: () => this.#requireOpen() });
+      return await transport.request<T>(extend(request, { timeout, beforeSend: () => this.#requireOpen() }));
     } finally {
       onWritten();
     }

@@ -2,7 +2,7 @@ import type { Controller } from "../../define/controller.ts";
 import type { Resource } from "../../define/resource.ts";
 import type { ConditionInput } from "../../define/result.ts";
 import type { Condition, KubeObject } from "../../kube/types.ts";
-import { isObject, toJson } from "../../util/json.ts";
+import { extend, isObject, toJson } from "../../util/json.ts";
 import { truncate } from "../../util/text.ts";
 
 /** What a pass reports of an object, in the three states that kstatus knows. */
@@ -94,13 +94,12 @@ export function completeCondition(
   const status = conditionStatusOf(input);
   const before = findCondition(object, input.type);
   const since = before?.status === status ? before?.lastTransitionTime : undefined;
-  const condition = {
-    ...input,
+  const condition = extend(input, {
     status,
     reason: legalReason(input.reason),
     message: truncate(String(input.message ?? ""), 4096),
     observedGeneration: generation ?? input.observedGeneration,
     lastTransitionTime: input.lastTransitionTime ?? since ?? new Date(now).toISOString().replace(/\.\d+/, ""),
-  };
+  });
   return toJson(condition, { dropNulls: true });
 }

@@ -154,7 +154,7 @@ export class OwnStatus {
   /** The status once our share is `wanted`, near enough to report on. */
   after(wanted: Share): JsonObject {
     const conditions = [...withoutTypes(this.#conditions, this.#typesWith(wanted)), ...wanted.conditions];
-    return { ...omit(this.#status, Object.keys(this.own.fields)), conditions, ...wanted.fields };
+    return { conditions, ...omit(this.#status, ["conditions", ...Object.keys(this.own.fields)]), ...wanted.fields };
   }
 
   #isShared(wanted: Share): boolean {

@@ -4,7 +4,7 @@ import type { ConditionInput, Result } from "../../define/result.ts";
 import type { Api } from "../../kube/api.ts";
 import { isApiError, isTooLarge } from "../../kube/errors.ts";
 import type { Condition, KubeObject } from "../../kube/types.ts";
-import { isEmpty, type JsonObject, omit } from "../../util/json.ts";
+import { extend, isEmpty, type JsonObject, omit } from "../../util/json.ts";
 import { settleAll } from "../../util/settle.ts";
 import { messageOf, truncate } from "../../util/text.ts";
 import type { Pass } from "../common/pass-input.ts";
@@ -93,16 +93,16 @@ export class Reporter {
 
   /** The object as the pass last saw it. */
   get object(): KubeObject {
-    return this.#known.object;
+    return this.#requiredWriter.object;
   }
 
   /** The condition that reports this controller's passes. */
   get condition(): Condition | undefined {
-    return findCondition(this.#writer?.known.object, this.#pass.controller.condition ?? "");
+    return findCondition(this.#writer?.object, this.#pass.controller.condition ?? "");
   }
 
   get status(): unknown {
-    return this.#writer?.known.object.status;
+    return this.#writer?.object.status;
   }
 
   /** Takes the reply to one of this pass's other writes to the object, so that the status write meets no conflict. */
@@ -300,6 +300,6 @@ export class Reporter {
     const reported = conditionsFor(controller, report.readiness).map(complete);
     const returned = report.conditions?.map(complete) ?? this.#keptConditions();
     const wanted = { fields, conditions: [...reported, ...returned], complete: report.complete ?? false, cleared };
-    await this.#requiredWriter.write(api, wanted, { ...options, last: true });
+    await this.#requiredWriter.write(api, wanted, extend(options ?? {}, { last: true }));
   }
 }

@@ -1,7 +1,7 @@
 import type { Controller } from "../../define/controller.ts";
 import type { ConditionInput, Result } from "../../define/result.ts";
 import { parseDuration } from "../../util/duration.ts";
-import { isListOf, isObject, type JsonObject, toJson } from "../../util/json.ts";
+import { extend, isListOf, isObject, type JsonObject, toJson } from "../../util/json.ts";
 import { messageOf } from "../../util/text.ts";
 import type { Requeue } from "../common/outcome.ts";
 import { kstatusTypes, reportedTypes, typesOf } from "./conditions.ts";
@@ -30,7 +30,7 @@ export function checkResult(controller: Controller, returned: unknown): Result<J
   }
   if (conditions) checkConditions(controller, conditions);
   checkRequeue(result);
-  return { ...result, status: fields, conditions, pending };
+  return extend(result, { status: fields, conditions, pending });
 }
 
 function checkConditions(controller: Controller, conditions: readonly ConditionInput[]): void {

@@ -34,23 +34,30 @@ export class StatusRefused extends Error {
  */
 export class StatusWriter {
   readonly #author: Author;
-  #known: OwnStatus;
+  #object: KubeObject;
+  #parsed: OwnStatus | undefined;
 
   constructor(object: KubeObject, author: Author) {
     this.#author = author;
-    this.#known = new OwnStatus(object, author);
+    this.#object = object;
   }
 
-  /** The object and its status as this pass last saw them. */
+  /** The object as this pass last saw it. */
+  get object(): KubeObject {
+    return this.#object;
+  }
+
+  /** Who owns what in its status. It is worked out on demand, as nothing asks after a pass's last write. */
   get known(): OwnStatus {
-    return this.#known;
+    this.#parsed ??= new OwnStatus(this.#object, this.#author);
+    return this.#parsed;
   }
 
   /** Takes a later reading from one of this pass's own writes, which saves a conflict. */
   updateObject(object: KubeObject): void {
-    if (object.metadata.uid !== this.#known.object.metadata.uid) return;
+    if (object.metadata.uid !== this.#object.metadata.uid) return;
     const now = new OwnStatus(object, this.#author);
-    if (now.continues(this.#known)) this.#known = now;
+    if (now.continues(this.known)) this.#remember(object);
   }
 
   /** Makes our share of the status `wanted`. Throws `PassEnded` if the object is gone or another pass has written. */
@@ -61,11 +68,11 @@ export class StatusWriter {
     // A conflict is a lost race only if the object has moved. One that repeats on the same version is an outage.
     let moved = true;
     const lostRace = (error: unknown): boolean => moved && isApiError(error, 409);
-    const first = this.#known;
+    const first = this.known;
     const attempt = async (failures: number): Promise<void> => {
       if (failures === 0) return this.#send(api, wanted, options);
       moved = await this.#refresh(api, wanted);
-      await this.#send(api, this.#known.rebase(wanted, first), options);
+      await this.#send(api, this.known.rebase(wanted, first), options);
     };
     const timeLimit = (error: unknown): number => (lostRace(error) ? RACE_LIMIT : outageLimit);
     try {
@@ -89,11 +96,11 @@ export class StatusWriter {
 
   /** One apply, or none if nothing has changed, unless what is stored keeps an apply from having its effect. */
   async #send(api: Api, wanted: Wanted, { last = false, resends = false }: WriteOptions): Promise<void> {
-    const patchManager = this.#known.patchManagerFor(wanted);
-    if (patchManager) return this.#patch(api, this.#known.toPatch(wanted), patchManager);
+    const patchManager = this.known.patchManagerFor(wanted);
+    if (patchManager) return this.#patch(api, this.known.toPatch(wanted), patchManager);
 
     // A patch can cost the object its managedFields, so it is worked out while they still say what is ours.
-    const before = this.#known;
+    const before = this.known;
     const patched = before.needsPatch(wanted);
     // A patch gets past these, as it is not merged by type and the server drops managedFields to make room for it.
     const blocksApplies = (error: unknown): boolean =>
@@ -115,10 +122,10 @@ export class StatusWriter {
   }
 
   async #apply(api: Api, wanted: Wanted, last: boolean): Promise<void> {
-    if (this.#known.holds(wanted)) return;
+    if (this.known.holds(wanted)) return;
     // An empty apply makes the API server record the fields that it finds, which shows how the list merges.
-    if (this.#known.mayClaimOthersConditions) this.#remember(await this.#applyStatus(api, {}, false));
-    const status = this.#known.toApply(wanted);
+    if (this.known.mayClaimOthersConditions) this.#remember(await this.#applyStatus(api, {}, false));
+    const status = this.known.toApply(wanted);
     const needsWholeReply = !last || JSON.stringify(wanted.fields).includes(":{}");
     const stored = await this.#applyStatus(api, status, !needsWholeReply);
     if (needsWholeReply) {
@@ -127,12 +134,12 @@ export class StatusWriter {
       return;
     }
     // The write was fenced, so what the status now holds follows from what was sent.
-    this.#remember({ ...this.#known.object, metadata: stored.metadata, status: this.#known.after(wanted) });
+    this.#remember({ ...this.#object, metadata: stored.metadata, status: this.known.after(wanted) });
   }
 
   #applyStatus(api: Api, status: JsonObject, metadataOnly: boolean): Promise<KubeObject> {
     const { resource, manager } = this.#author;
-    const { name, namespace, resourceVersion } = this.#known.object.metadata;
+    const { name, namespace, resourceVersion } = this.#object.metadata;
     const object = { metadata: { name, namespace, resourceVersion }, status };
     const reply = metadataOnly ? "metadata" : undefined;
     return api.apply(resource, { name, namespace, subresource: "status" }, object, manager, { reply });
@@ -140,15 +147,13 @@ export class StatusWriter {
 
   async #patch(api: Api, status: JsonObject | undefined, manager = this.#author.manager): Promise<void> {
     if (!status) return;
-    this.#remember(
-      await api.patchIfUnchanged(this.#author.resource, this.#known.object, { status }, manager, "status"),
-    );
+    this.#remember(await api.patchIfUnchanged(this.#author.resource, this.#object, { status }, manager, "status"));
   }
 
   /** Gives false if we may not patch the object itself, as with most external kinds. */
   async #dropRetiredVersions(api: Api): Promise<boolean> {
     const { resource, manager } = this.#author;
-    const patch = dropRetiredVersions(api, resource, this.#known.object, manager);
+    const patch = dropRetiredVersions(api, resource, this.#object, manager);
     const healed = await patch.catch(ignoreApiError(400, 403, 422));
     if (healed) this.#remember(healed);
     return healed !== undefined;
@@ -156,21 +161,22 @@ export class StatusWriter {
 
   /** Reads the object again, and tells whether it has changed. */
   async #refresh(api: Api, wanted: Wanted): Promise<boolean> {
-    const { metadata } = this.#known.object;
+    const { metadata } = this.#object;
     const live = await api.get(this.#author.resource, metadata);
     if (!live) throw new PassEnded("skipped", "the object was deleted");
     if (live.metadata.uid !== metadata.uid) throw new PassEnded("again", "the object was recreated");
     const now = new OwnStatus(live, this.#author);
     // Finding what we sent means that only the reply was lost.
-    if (!now.continues(this.#known) && !now.holds(wanted) && now.toPatch(wanted)) {
+    if (!now.continues(this.known) && !now.holds(wanted) && now.toPatch(wanted)) {
       throw new PassEnded("again", "our status fields changed during the pass");
     }
-    this.#known = now;
+    this.#remember(live);
     return live.metadata.resourceVersion !== metadata.resourceVersion;
   }
 
   #remember(object: KubeObject): void {
-    this.#known = new OwnStatus(object, this.#author);
+    this.#object = object;
+    this.#parsed = undefined;
   }
 }
 

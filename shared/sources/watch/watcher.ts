@@ -6,6 +6,7 @@ import { traceResync, traceWakeups } from "../../observe/spans.ts";
 import type { Priority, QueueWriter, Wakeup } from "../../queue/queue.ts";
 import type { WatcherStamp } from "../../reconcile/common/outcome.ts";
 import { pause } from "../../util/alarm.ts";
+import { extend } from "../../util/json.ts";
 import { SetupError } from "../../util/setup-error.ts";
 import { Checkpoint, type CheckpointOptions, type Progress } from "./checkpoint.ts";
 import { ChildWatch } from "./children.ts";
@@ -90,13 +91,13 @@ export function startWatcher(options: WatcherOptions): Watcher {
       const slowdown = fights.slowdown(message, write);
       const delay = slowdown?.delay ?? usualDelay;
       const watcher = stamp();
-      changes.add({ ...message, watcher, fight: slowdown?.fight }, change, delay);
+      changes.add(extend(message, { watcher, fight: slowdown?.fight }), change, delay);
       // Workers of the first release ignore `watcher`, and so would not ask for this build's pass themselves.
       if (Date.now() < firstReleaseUntil) changes.add({ ...message, watcher, build }, change, delay);
     },
     wakeInBulk(message, thisBuild) {
       const watcher = stamp();
-      bulk.add({ ...message, watcher, build: thisBuild ? watcher?.build : undefined });
+      bulk.add(extend(message, { watcher, build: thisBuild ? watcher?.build : undefined }));
     },
   };
 
