@@ -1,6 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { build, type Plugin } from "esbuild";
+import type { Plugin } from "esbuild";
+import { bundleScript } from "../support/bundle.ts";
 import { ROOT } from "../support/process.ts";
 
 /** A fault planted in a private copy of one source file. */
@@ -29,19 +30,9 @@ function mutate({ file, find, replace }: Mutation): Plugin {
 
 /** The text of one script that runs as either host. */
 export async function bundle(mutation?: Mutation): Promise<string> {
-  const { outputFiles } = await build({
+  return bundleScript({
     entryPoints: [join(ROOT, "test/chaos/host.ts")],
     alias: { kubelatch: join(ROOT, "shared/index.ts") },
-    banner: {
-      js: 'import { createRequire as requireAt } from "node:module"; const require = requireAt(import.meta.url);',
-    },
-    bundle: true,
-    format: "esm",
-    platform: "node",
-    minifyWhitespace: true,
-    write: false,
-    logLevel: "silent",
     plugins: mutation ? [mutate(mutation)] : [],
   });
-  return outputFiles[0].text;
 }

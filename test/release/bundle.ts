@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
-import { build } from "esbuild";
+import { bundleScript } from "../support/bundle.ts";
 import { ROOT, tempFolder } from "../support/process.ts";
 
 /** The first release. Every later one must open what it stored. */
@@ -14,21 +14,13 @@ async function bundleHosts(root: string, code: string): Promise<string> {
     import { appOf } from "./app.ts";
     const [command, app, build] = process.argv.slice(2);
     await runProcess(async (base) => (await HOSTS[command].load())({ ...base, app: appOf(app, "${code}"), build }));`;
-  const { outputFiles } = await build({
+  return bundleScript({
     stdin: { contents, resolveDir: import.meta.dirname },
     alias: { kubelatch: join(root, "shared/index.ts") },
     nodePaths: [join(ROOT, "node_modules")],
     // The release loads this only for a proxy, and it is no longer installed.
     external: root === ROOT ? [] : ["hpagent"],
-    banner: { js: 'const require = process.getBuiltinModule("module").createRequire(import.meta.url);' },
-    bundle: true,
-    format: "esm",
-    platform: "node",
-    minifyWhitespace: true,
-    write: false,
-    logLevel: "silent",
   });
-  return outputFiles[0].text;
 }
 
 /** The scripts of the release, from this repository's history, and of today's code. */
